@@ -1,0 +1,57 @@
+package pipeline
+
+// Step is one change to a stage's rows. Exactly one of its fields is set.
+type Step struct {
+	// Filter keeps the rows for which the expression is true.
+	Filter Expression `json:"filter,omitempty"`
+	// WithColumns adds or replaces columns. Each entry is "EXPRESSION AS name".
+	WithColumns []string `json:"with_columns,omitempty"`
+	// Select keeps these columns, in this order.
+	Select []string `json:"select,omitempty"`
+	// Drop removes these columns.
+	Drop []string `json:"drop,omitempty"`
+	// Rename maps old column names to new ones.
+	Rename map[string]string `json:"rename,omitempty"`
+	// Map calls a transform that the worker owns.
+	Map *Map `json:"map,omitempty"`
+}
+
+// Map calls a named transform on batches of rows and attaches its outputs to them.
+type Map struct {
+	// Transform is the name that the worker knows the transform by.
+	Transform string `json:"transform"`
+	// Version labels the model. A resumed job recomputes what another version produced.
+	Version string `json:"version,omitempty"`
+	// Inputs are the columns that the transform receives. The default is all of them.
+	Inputs []string `json:"inputs,omitempty"`
+	// Outputs are the columns that it returns.
+	Outputs []Field `json:"outputs,omitempty"`
+	// Params are handed to the transform as JSON. They are visible in Temporal: keep secrets out.
+	Params map[string]any `json:"params,omitempty"`
+	// BatchSize is the most rows in one call.
+	BatchSize int `json:"batch_size,omitempty"`
+	// Concurrency is the most calls in flight for one shard. The default is 1.
+	Concurrency int `json:"concurrency,omitempty"`
+	// Timeout limits one call. The default is ten minutes.
+	Timeout Duration `json:"timeout,omitempty"`
+	// OnError is [OnErrorFail], the default, or [OnErrorSkip].
+	OnError string `json:"on_error,omitempty"`
+}
+
+// The values of [Map.OnError].
+const (
+	OnErrorFail = "fail"
+	OnErrorSkip = "skip"
+)
+
+// Field names a column and spells its type, as in "list<float32>".
+type Field struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+}
+
+// Command declares a transform that runs as a child process. Only workers see it.
+type Command struct {
+	// Command is the program and its arguments. No shell is involved.
+	Command []string `json:"command"`
+}

@@ -1,0 +1,187 @@
+// Package schema models Lance schemas: Arrow fields with the ids that tie them to stored columns.
+package schema
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+)
+
+// Metadata keys that change how a field is stored.
+const (
+	blobKey              = "lance-encoding:blob"
+	blobVersionKey       = "lance-encoding:blob-version"
+	extensionNameKey     = "ARROW:extension:name"
+	extensionMetadataKey = "ARROW:extension:metadata"
+	primaryKeyKey        = "lance-schema:unenforced-primary-key"
+)
+
+// BlobReference is the type that a classic blob column is read as.
+var BlobReference = arrow.StructOf(
+	arrow.Field{Name: "path", Type: arrow.BinaryTypes.String, Nullable: true},
+	arrow.Field{Name: "offset", Type: arrow.PrimitiveTypes.Uint64, Nullable: true},
+	arrow.Field{Name: "size", Type: arrow.PrimitiveTypes.Uint64, Nullable: true},
+)
+
+// Field is a column, or a part of one.
+type Field struct {
+	ID   int32
+	Name string
+	// Type is the stored type, children included. It is never an extension, view or run-end type.
+	Type     arrow.DataType
+	Nullable bool
+	Metadata arrow.Metadata
+	// Children are the parts that have ids: a struct's fields, the item of a list or of a fixed-size
+	// list of structs, and a map's entries struct. Other fixed-size lists and dictionaries have none.
+	Children []*Field
+	// Unsupported names the feature that keeps this field from being read or written, if any.
+	// See [Field.Check].
+	Unsupported string
+
+	// stored is the message that the field was read from, which may hold more than we understand.
+	stored *filepb.Field
+}
+
+// Schema is an ordered list of columns.
+type Schema struct {
+	Fields   []*Field
+	Metadata arrow.Metadata
+}
+
+// Arrow returns the field with its stored type.
+func (f *Field) Arrow() arrow.Field {
+	return arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable, Metadata: f.Metadata}
+}
+
+// Scanned returns the field as reads return it: with a [BlobReference] in place of each classic blob.
+func (f *Field) Scanned() arrow.Field {
+	field := f.Arrow()
+	if f.IsBlob() {
+		field.Type, field.Metadata = BlobReference, without(f.Metadata, blobKey)
+	} else if len(f.Children) > 0 {
+		field.Type = withChildren(f.Type, mapFields(f.Children, (*Field).Scanned))
+	}
+	return field
+}
+
+// IsBlob reports whether the field is a classic blob, whose bytes lie outside its pages.
+func (f *Field) IsBlob() bool {
+	return f.Type.ID() == arrow.LARGE_BINARY && f.Metadata.FindKey(blobKey) >= 0
+}
+
+// IsPacked reports whether the field is a struct that asks to be stored as a single column.
+func (f *Field) IsPacked() bool {
+	return f.Type.ID() == arrow.STRUCT && (isTrue(f.Metadata, "packed") || isTrue(f.Metadata, "lance-encoding:packed"))
+}
+
+// All yields the field and its descendants, parents first.
+func (f *Field) All() iter.Seq[*Field] {
+	return func(yield func(*Field) bool) { walk([]*Field{f}, yield) }
+}
+
+// All yields every field at every depth, parents first.
+func (s *Schema) All() iter.Seq[*Field] {
+	return func(yield func(*Field) bool) { walk(s.Fields, yield) }
+}
+
+func walk(fields []*Field, yield func(*Field) bool) bool {
+	for _, f := range fields {
+		if !yield(f) || !walk(f.Children, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// Arrow returns the schema with its stored types.
+func (s *Schema) Arrow() *arrow.Schema {
+	return arrow.NewSchema(mapFields(s.Fields, (*Field).Arrow), &s.Metadata)
+}
+
+// Scanned returns the schema as reads return it. See [Field.Scanned].
+func (s *Schema) Scanned() *arrow.Schema {
+	return arrow.NewSchema(mapFields(s.Fields, (*Field).Scanned), &s.Metadata)
+}
+
+// Column returns the top-level field with this name, or nil.
+func (s *Schema) Column(name string) *Field {
+	for _, f := range s.Fields {
+		if f.Name == name {
+			return f
+		}
+	}
+	return nil
+}
+
+// Names lists the top-level fields.
+func (s *Schema) Names() []string {
+	return mapFields(s.Fields, func(f *Field) string { return f.Name })
+}
+
+// MaxID returns the highest field id, or -1 if there are no fields.
+func (s *Schema) MaxID() int32 {
+	highest := int32(-1)
+	for f := range s.All() {
+		highest = max(highest, f.ID)
+	}
+	return highest
+}
+
+// Shifted returns a copy with delta added to every id.
+func (s *Schema) Shifted(delta int32) *Schema {
+	var shift func(*Field) *Field
+	shift = func(f *Field) *Field {
+		moved := *f
+		moved.ID += delta
+		moved.Children = mapFields(f.Children, shift)
+		return &moved
+	}
+	return &Schema{Fields: mapFields(s.Fields, shift), Metadata: s.Metadata}
+}
+
+func mapFields[T any](fields []*Field, convert func(*Field) T) []T {
+	if len(fields) == 0 {
+		return nil
+	}
+	out := make([]T, len(fields))
+	for i, f := range fields {
+		out[i] = convert(f)
+	}
+	return out
+}
+
+// withChildren builds a type of the same kind as parent around other children.
+func withChildren(parent arrow.DataType, children []arrow.Field) arrow.DataType {
+	switch parent := parent.(type) {
+	case *arrow.ListType:
+		return arrow.ListOfField(children[0])
+	case *arrow.LargeListType:
+		return arrow.LargeListOfField(children[0])
+	case *arrow.FixedSizeListType:
+		return arrow.FixedSizeListOfField(parent.Len(), children[0])
+	case *arrow.MapType:
+		entries := children[0].Type.(*arrow.StructType)
+		key := entries.Field(0)
+		key.Nullable = false
+		return arrow.MapOfFields(key, entries.Field(1))
+	}
+	return arrow.StructOf(children...)
+}
+
+func valueOf(m arrow.Metadata, key string) string {
+	value, _ := m.GetValue(key)
+	return value
+}
+
+func isTrue(m arrow.Metadata, key string) bool { return strings.EqualFold(valueOf(m, key), "true") }
+
+func without(m arrow.Metadata, keys ...string) arrow.Metadata {
+	pairs := m.ToMap()
+	maps.DeleteFunc(pairs, func(key, _ string) bool { return slices.Contains(keys, key) })
+	return arrow.MetadataFrom(pairs)
+}

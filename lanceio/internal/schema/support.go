@@ -1,0 +1,37 @@
+package schema
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+// Names of extension types.
+const (
+	jsonText   = "arrow.json"
+	jsonBinary = "lance.json"
+	blobV2     = "lance.blob.v2"
+)
+
+// IsJSON reports whether the field holds Lance's binary JSON.
+func (f *Field) IsJSON() bool {
+	return f.Type.ID() == arrow.LARGE_BINARY && valueOf(f.Metadata, extensionNameKey) == jsonBinary
+}
+
+// Check refuses a field that cannot be read or written, naming the feature.
+func (f *Field) Check() error {
+	for part := range f.All() {
+		if part.Unsupported != "" {
+			return failure.Unsupported.Errorf("column %q: %s is not supported", f.Name, part.Unsupported)
+		}
+	}
+	return nil
+}
+
+func unsupportedFeature(f *Field) string {
+	if valueOf(f.Metadata, extensionNameKey) == blobV2 || valueOf(f.Metadata, blobVersionKey) == "2" ||
+		f.stored.GetLogicalType() == "blob" {
+		return "Blob V2 (" + blobV2 + ")"
+	}
+	return ""
+}

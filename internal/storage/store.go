@@ -6,7 +6,12 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
 )
+
+// Denied is the kind of error for a location that permissions, credentials or [Confine] rule out.
+const Denied failure.Kind = "AccessDenied"
 
 // Store is a folder of objects. Keys are relative to it and separated by slashes.
 // It is safe for concurrent use and needs no closing. Errors name the object, and match
@@ -43,12 +48,16 @@ type Store interface {
 type Info struct {
 	Key     string // without a trailing slash
 	IsDir   bool
+	IsLink  bool // a symbolic link; the other fields describe its target, if it has one
 	Size    int64
 	ModTime time.Time
-	Stamp   string // changes whenever the content is replaced; the same from Stat and List
+	// Stamp changes whenever an object's content is replaced, and is the same from Stat and List.
+	// For a local folder it is the folder's identity, whichever link led to it.
+	Stamp string
 }
 
-// Reader reads ranges of one object, concurrently if need be. A short read is an error.
+// Reader reads ranges of one object, concurrently if need be. A range that passes
+// the object's end gives an error that matches [io.ErrUnexpectedEOF], never a bare [io.EOF].
 type Reader interface {
 	io.ReaderAt
 	io.Closer

@@ -1,0 +1,15 @@
+//go:build !linux && !darwin
+
+package storage
+
+import (
+	"io/fs"
+	"os"
+)
+
+func startWriteBack(*os.File, int64, int64) {}
+
+func changeTime(fs.FileInfo) int64 { return 0 }
+
+// Without an identity, a loop of links ends at the system's own limit on them.
+func folderIdentity(fs.FileInfo) string { return "" }

@@ -1,0 +1,206 @@
+package storage
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+const (
+	// writeBackBytes is how much a file gathers before the kernel is asked to start writing it out,
+	// so that the disk works while we compute and the final sync has little left to do.
+	writeBackBytes = 8 << 20
+	// maxTempStem keeps a temporary name within the 255 bytes that file systems allow.
+	maxTempStem = 230
+)
+
+var (
+	writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+	errFinished  = errors.New("the object was already committed or aborted")
+)
+
+func (s localStore) Create(ctx context.Context, key string, _ WriteOptions) (Writer, error) {
+	return s.create(ctx, key)
+}
+
+func (s localStore) create(ctx context.Context, key string) (*localWriter, error) {
+	name, err := s.path(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	file, err := createTemp(name)
+	if err != nil {
+		return nil, writeError(name, err)
+	}
+	buffer := writeBuffers.Get().(*bufio.Writer)
+	buffer.Reset(file)
+	return &localWriter{ctx: ctx, name: name, file: file, buffer: buffer}, nil
+}
+
+// PutIfAbsent publishes by hard link, as official Lance does, so the two exclude each other.
+func (s localStore) PutIfAbsent(ctx context.Context, key string, data []byte) error {
+	w, err := s.create(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil {
+		return err
+	}
+	if err := w.finish(); err != nil {
+		return writeError(w.name, err)
+	}
+	linkErr := os.Link(w.file.Name(), w.name)
+	switch {
+	case errors.Is(linkErr, syscall.EPERM), errors.Is(linkErr, errors.ErrUnsupported):
+		return failure.Unsupported.Errorf("create %s: its file system has no hard links, which atomic commits need", w.name)
+	case linkErr != nil && !errors.Is(linkErr, fs.ErrExist):
+		return writeError(w.name, linkErr)
+	}
+	w.Abort()
+	// A loser syncs too: it is about to act on the winner's file, which may not be durable yet.
+	if err := syncFolder(filepath.Dir(w.name)); err != nil {
+		return writeError(w.name, err)
+	}
+	return localError("create", w.name, linkErr)
+}
+
+// writeError keeps a vanished folder or temporary file from reading as an answer about the object.
+func writeError(name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("write %s: %s", name, err.Error())
+	}
+	return localError("write", name, err)
+}
+
+// createTemp makes the file beside its target, with a name that official Lance ignores.
+func createTemp(target string) (*os.File, error) {
+	dir, stem := filepath.Split(target)
+	if len(stem) > maxTempStem {
+		stem = strings.ToValidUTF8(stem[:maxTempStem], "")
+	}
+	name := fmt.Sprintf("%s.tmp-%s-%016x", dir, stem, rand.Uint64())
+	// Someone's clean-up may remove the folder again while it is still empty.
+	for tries := 0; ; tries++ {
+		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if !errors.Is(err, fs.ErrNotExist) || tries == 10 {
+			return file, err
+		}
+		if err := makeFolder(filepath.Clean(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+}
+
+// makeFolder is os.MkdirAll, made durable.
+func makeFolder(dir string) error {
+	parent := filepath.Dir(dir)
+	err := os.Mkdir(dir, 0o777)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err = makeFolder(parent); err == nil {
+			err = os.Mkdir(dir, 0o777)
+		}
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncFolder(parent)
+}
+
+func syncFolder(dir string) error {
+	file, err := os.Open(dir)
+	if err == nil {
+		defer file.Close()
+		err = file.Sync()
+	}
+	// Some file systems cannot sync a folder, and a folder may be writable but not readable.
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	return err
+}
+
+type localWriter struct {
+	ctx     context.Context
+	name    string
+	file    *os.File
+	buffer  *bufio.Writer // nil once committed or aborted
+	written int64
+	started int64 // write-back has been started up to here
+}
+
+func (w *localWriter) Write(p []byte) (int, error) {
+	if w.buffer == nil {
+		return 0, writeError(w.name, errFinished)
+	}
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := w.buffer.Write(p)
+	w.written += int64(n)
+	// Whole steps only: a page under write-back can block the next write to it.
+	if end := (w.written - int64(w.buffer.Buffered())) / writeBackBytes * writeBackBytes; end > w.started {
+		startWriteBack(w.file, w.started, end-w.started)
+		w.started = end
+	}
+	return n, writeError(w.name, err)
+}
+
+// finish makes the temporary file durable. A failed Write fails it too, as the buffer keeps its error.
+func (w *localWriter) finish() error {
+	if w.buffer == nil {
+		return errFinished
+	}
+	if err := w.buffer.Flush(); err != nil {
+		return err
+	}
+	// The kernel's file clock ticks too slowly to give two quick versions different stamps.
+	_ = os.Chtimes(w.file.Name(), time.Time{}, time.Now())
+	if err := w.file.Sync(); err != nil {
+		return err
+	}
+	if err := w.file.Close(); err != nil {
+		return err
+	}
+	return w.ctx.Err()
+}
+
+func (w *localWriter) Commit() error {
+	defer w.Abort()
+	if err := w.finish(); err != nil {
+		return writeError(w.name, err)
+	}
+	if err := os.Rename(w.file.Name(), w.name); errors.Is(err, fs.ErrExist) {
+		return writeError(w.name, syscall.EISDIR) // how os.Rename reports a folder in the way
+	} else if err != nil {
+		return writeError(w.name, err)
+	}
+	w.release()
+	return writeError(w.name, syncFolder(filepath.Dir(w.name)))
+}
+
+func (w *localWriter) Abort() {
+	if w.buffer == nil {
+		return
+	}
+	w.release()
+	w.file.Close()
+	os.Remove(w.file.Name())
+}
+
+func (w *localWriter) release() {
+	w.buffer.Reset(nil)
+	writeBuffers.Put(w.buffer)
+	w.buffer = nil
+}

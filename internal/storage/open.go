@@ -1,0 +1,59 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+)
+
+type wrappersKey struct{}
+
+// WithWrapper returns a context in which [Open] passes every store through wrap,
+// after the wrappers that ctx has already.
+func WithWrapper(ctx context.Context, wrap func(Store) Store) context.Context {
+	return context.WithValue(ctx, wrappersKey{}, append(slices.Clip(wrappers(ctx)), wrap))
+}
+
+func wrappers(ctx context.Context) []func(Store) Store {
+	list, _ := ctx.Value(wrappersKey{}).([]func(Store) Store)
+	return list
+}
+
+// Open returns the folder that uri names, which need not exist. It creates nothing and is cheap.
+// When uri names an object instead, the empty key is that object.
+func Open(ctx context.Context, uri string) (Store, error) {
+	l, err := parseAbs(uri)
+	if err != nil {
+		return nil, err
+	}
+	var store Store = localStore{l.path}
+	if !l.isLocal() {
+		store = openCloud(l)
+	}
+	for _, wrap := range wrappers(ctx) {
+		store = wrap(store)
+	}
+	return store, nil
+}
+
+// OpenObject prepares ranged reads of the object at uri, like [Store.Open].
+func OpenObject(ctx context.Context, uri string, size int64) (Reader, error) {
+	dir, name := Split(uri)
+	store, err := Open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(ctx, name, size)
+}
+
+func parseAbs(uri string) (location, error) {
+	l, err := parse(uri)
+	if err != nil || !l.isLocal() {
+		return l, err
+	}
+	if l.path, err = filepath.Abs(l.path); err != nil {
+		return l, fmt.Errorf("resolve %s: %w", uri, err)
+	}
+	return l, nil
+}

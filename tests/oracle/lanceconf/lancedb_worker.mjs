@@ -1,0 +1,105 @@
+// @ts-check
+// Runs table operations with LanceDB: one JSON request per input line, one JSON reply per output line.
+// It calls the native binding, which takes and returns Arrow IPC bytes, so apache-arrow never touches a value.
+import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+
+const modules = resolve(process.env.LANCE_ORACLES ?? ".", "node", "node_modules");
+const { Connection, Index } = createRequire(import.meta.url)(join(modules, "@lancedb/lancedb/dist/native.js"));
+
+/** @typedef {Record<string, any>} Request */
+
+/** @type {Record<string, (table: any, request: Request) => Promise<unknown>>} */
+const operations = {
+  append: (t, r) => t.add(readFileSync(r.data), "append"),
+  overwrite: (t, r) => t.add(readFileSync(r.data), "overwrite"),
+  delete: (t, r) => t.delete(r.where),
+  update: (t, r) => t.update(r.where, Object.entries(r.values)),
+  upsert: (t, r) => t.mergeInsert([r.on]).whenMatchedUpdateAll().whenNotMatchedInsertAll().execute(readFileSync(r.data)),
+  add_column: (t, r) => t.addColumns([{ name: r.name, valueSql: r.sql }]),
+  add_null_columns: (t, r) => t.addColumnsWithSchema(readFileSync(r.data)),
+  drop_column: (t, r) => t.dropColumns([r.name]),
+  rename_column: (t, r) => t.alterColumns([{ path: r.name, rename: r.to }]),
+  cast_column: (t, r) => t.alterColumns([{ path: r.name, dataType: r.to }]),
+  compact: (t) => t.optimize(),
+  scalar_index: (t, r) => t.createIndex(Index.btree(), r.name),
+  vector_index: (t, r) => t.createIndex(Index.ivfFlat("l2", 2), r.name),
+  tag: async (t, r) => (await t.tags()).create(r.name, await t.version()),
+  restore: async (t, r) => {
+    await t.checkout(r.version);
+    await t.restore();
+  },
+  dump: async (t, r) => {
+    if (r.version != null) await t.checkout(r.version);
+    const query = t.query();
+    if (r.where) query.onlyIf(r.where);
+    if (r.offset != null) query.offset(r.offset);
+    if (r.limit != null) query.limit(r.limit);
+    await writeRows(query, r);
+  },
+  take: async (t, r) => {
+    if (r.version != null) await t.checkout(r.version);
+    await writeRows(t.takeOffsets(r.rows), r);
+  },
+};
+
+/** Writes the schema to 0.arrow and each batch to 1.arrow, 2.arrow, ... under r.out.
+ * @param {any} query @param {Request} r */
+async function writeRows(query, r) {
+  if (r.columns) query.selectColumns(r.columns);
+  if (r.row_ids) query.withRowId();
+  writeFileSync(join(r.out, "0.arrow"), await query.outputSchema());
+  const batches = await query.execute();
+  for (let n = 1, ipc; (ipc = await batches.next()); n++) writeFileSync(join(r.out, `${n}.arrow`), ipc);
+}
+
+/** @param {Request} r @returns {Promise<any>} the database that holds the dataset */
+const connect = (r) => Connection.new(dirname(r.dataset), { storageOptions: r.storage_options });
+
+/** @param {Request} r @returns {Promise<number>} the table's version afterwards */
+async function create(r) {
+  const storageOptions = Object.fromEntries(
+    [
+      ["new_table_data_storage_version", r.file_version],
+      ["new_table_enable_v2_manifest_paths", r.v2_manifest_names],
+      ["new_table_enable_stable_row_ids", r.stable_row_ids],
+    ].filter(([, value]) => value != null).map(([key, value]) => [key, String(value)]),
+  );
+  const db = await connect(r);
+  const table = await db.createTable(basename(r.dataset, ".lance"), readFileSync(r.data), "create", [], storageOptions);
+  return table.version();
+}
+
+/** @param {Request} r @returns {Promise<number>} the table's version afterwards */
+async function apply(r) {
+  if (!(r.op in operations)) throw new Error(`unknown operation ${r.op}`);
+  const table = await (await connect(r)).openTable(basename(r.dataset, ".lance"), []);
+  await operations[r.op](table, r);
+  return await table.version();
+}
+
+/** LanceDB opens only NAME.lance inside a database, so a local dataset is linked into an empty one.
+ * @param {Request} r @returns {Promise<number>} the table's version afterwards */
+async function applyLinked(r) {
+  const database = mkdtempSync(join(tmpdir(), "lancedb-"));
+  try {
+    const dataset = join(database, "data.lance");
+    symlinkSync(r.dataset, dataset);
+    return await apply({ ...r, dataset });
+  } finally {
+    rmSync(database, { recursive: true });
+  }
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const request = JSON.parse(line);
+  const run = request.op === "create" ? create : request.dataset.includes("://") ? apply : applyLinked;
+  const reply = await run(request).then(
+    (version) => ({ version }),
+    (error) => ({ error: String(error) }),
+  );
+  console.log(JSON.stringify(reply));
+}

@@ -1,10 +1,10 @@
 package pipeline
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -26,17 +26,6 @@ func (e Expression) MarshalJSON() ([]byte, error) {
 	return json.Marshal(string(e))
 }
 
-// UnmarshalJSON accepts a string, a list or a mapping.
-func (e *Expression) UnmarshalJSON(data []byte) error {
-	if bytes.HasPrefix(data, []byte(`"`)) || string(data) == "null" {
-		return json.Unmarshal(data, (*string)(e))
-	}
-	var compact bytes.Buffer
-	err := json.Compact(&compact, data)
-	*e = Expression(compact.String())
-	return err
-}
-
 // Duration is a length of time, written as text such as "90s" or "1h30m".
 type Duration time.Duration
 
@@ -56,13 +45,19 @@ func (d *Duration) UnmarshalText(text []byte) error {
 // Size is a number of bytes, written as a count or as text such as "256MiB".
 type Size int64
 
-// UnmarshalJSON accepts a number or a string.
-func (s *Size) UnmarshalJSON(data []byte) error {
-	text := string(bytes.Trim(data, `"`))
+func parseSize(text string) (Size, error) {
 	parsed, err := humanize.ParseBytes(text)
 	if err != nil || parsed > math.MaxInt64 {
-		return fmt.Errorf("%q is not a size such as 1000000 or 256MiB", text)
+		return 0, fmt.Errorf("%q is not a size such as 1000000 or 256MiB", text)
 	}
-	*s = Size(parsed)
-	return nil
+	return Size(parsed), nil
+}
+
+// Version is a Lance version number or, if it is not all digits, a tag.
+type Version string
+
+// Number returns the version's number, and false for a tag.
+func (v Version) Number() (uint64, bool) {
+	number, err := strconv.ParseUint(string(v), 10, 64)
+	return number, err == nil
 }

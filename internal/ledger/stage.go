@@ -1,0 +1,185 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/lanceflow/lanceflow/internal/storage"
+)
+
+// StageRef finds a stage's records.
+type StageRef struct {
+	Job    string `json:"job"`
+	Name   string `json:"name"`
+	Target string `json:"target"`
+	// ID derives from the job's nonce, and begins the name of every file that the stage writes.
+	ID string `json:"id"`
+}
+
+// Stage is the records of one stage of one job, in its target.
+type Stage struct {
+	id, target string
+	store      storage.Store
+}
+
+// OpenStage does no I/O beyond opening the store.
+func OpenStage(ctx context.Context, ref StageRef) (*Stage, error) {
+	return openStage(ctx, ref.Target, FileName(ref.Job), ref.ID)
+}
+
+func openStage(ctx context.Context, target, jobFolder, id string) (*Stage, error) {
+	store, err := storage.Open(ctx, storage.Join(target, Folder, jobFolder, "stages", id))
+	return &Stage{id, target, store}, err
+}
+
+// StagesIn finds the stages of all jobs that have written to target.
+func StagesIn(ctx context.Context, target string) ([]*Stage, error) {
+	store, err := storage.Open(ctx, storage.Join(target, Folder))
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := store.List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	var stages []*Stage
+	for _, job := range jobs {
+		if !job.IsDir {
+			continue
+		}
+		folders, err := store.List(ctx, job.Key+"/stages")
+		if err != nil {
+			return nil, err
+		}
+		for _, folder := range folders {
+			if id := path.Base(folder.Key); folder.IsDir && len(id) == idLength {
+				stage, err := openStage(ctx, target, job.Key, id)
+				if err != nil {
+					return nil, err
+				}
+				stages = append(stages, stage)
+			}
+		}
+	}
+	return stages, nil
+}
+
+// Target returns the URI that the stage writes to.
+func (s *Stage) Target() string { return s.target }
+
+// URI returns the stage's own folder.
+func (s *Stage) URI() string { return s.store.URI("") }
+
+// ScratchURI returns a folder for files that last until the stage is cleaned up.
+func (s *Stage) ScratchURI() string { return s.store.URI(workDir + "/files") }
+
+// NewAttempt names one attempt at a shard. Everything that the attempt writes begins with the name.
+func (s *Stage) NewAttempt() string { return s.id + "-" + randomID() }
+
+const (
+	idLength      = 16
+	attemptLength = 2*idLength + 1
+	workDir       = "work"
+	plansDir      = workDir + "/plans"
+	receiptsDir   = workDir + "/receipts"
+	// pageShards is the number of shards in one record of a plan.
+	pageShards = 500
+)
+
+// PlanRef finds one plan of a stage.
+type PlanRef struct {
+	Stage  StageRef `json:"stage"`
+	Number int      `json:"number"`
+}
+
+// Plan is a stored plan: a header H, and a list of shards that is read in pages.
+type Plan[H any] struct {
+	Header H      `json:"header"`
+	Shards int    `json:"shards"`
+	Pages  string `json:"pages"`
+}
+
+// SavePlan stores a plan as the stage's newest, and returns its number.
+func SavePlan[H, S any](ctx context.Context, s *Stage, header H, shards []S) (int, error) {
+	plan := Plan[H]{header, len(shards), randomID()}
+	for first := 0; first < len(shards); first += pageShards {
+		if _, err := create(ctx, s.store, pageKey(plan.Pages, first), shards[first:min(first+pageShards, len(shards))]); err != nil {
+			return 0, err
+		}
+	}
+	for {
+		latest, err := s.LatestPlan(ctx)
+		if err != nil {
+			return 0, err
+		}
+		stored, err := create(ctx, s.store, planKey(latest+1), plan)
+		if err != nil || stored.Pages == plan.Pages {
+			return latest + 1, err
+		}
+	}
+}
+
+func planKey(number int) string { return numbered(plansDir, number) + ".json" }
+
+func pageKey(pages string, shard int) string {
+	return numbered(plansDir+"/shards-"+pages, shard/pageShards) + ".json"
+}
+
+// LatestPlan returns the number of the newest plan, or 0.
+func (s *Stage) LatestPlan(ctx context.Context) (int, error) {
+	plans, err := numbers(ctx, s.store, plansDir)
+	if len(plans) == 0 {
+		return 0, err
+	}
+	return plans[len(plans)-1], err
+}
+
+// LoadPlan reads a plan's header.
+func LoadPlan[H any](ctx context.Context, s *Stage, number int) (Plan[H], error) {
+	return get[Plan[H]](ctx, s.store, planKey(number))
+}
+
+// PageOf returns the index of the first shard on the page that holds shard.
+func PageOf(shard int) int { return shard - shard%pageShards }
+
+// LoadPage reads the page of a plan that holds shard.
+func LoadPage[S any](ctx context.Context, s *Stage, pages string, shard int) ([]S, error) {
+	return get[[]S](ctx, s.store, pageKey(pages, shard))
+}
+
+// ReceiptName identifies a receipt. The key covers what decides the shard's rows. The generation
+// rises when planning supersedes a receipt, which is never changed or removed while the stage is open.
+type ReceiptName struct {
+	Key        string `json:"key"`
+	Generation int    `json:"generation,omitempty"`
+}
+
+func (n ReceiptName) String() string { return fmt.Sprintf("%s-%d", n.Key, n.Generation) }
+
+func (n ReceiptName) path() string { return receiptsDir + "/" + n.String() + ".json" }
+
+// Receipts returns the highest generation of each key that has a receipt.
+func (s *Stage) Receipts(ctx context.Context) (map[string]int, error) {
+	infos, err := s.store.List(ctx, receiptsDir)
+	generations := map[string]int{}
+	for _, info := range infos {
+		key, suffix, _ := strings.Cut(strings.TrimSuffix(path.Base(info.Key), ".json"), "-")
+		if generation, err := strconv.Atoi(suffix); err == nil {
+			generations[key] = max(generations[key], generation)
+		}
+	}
+	return generations, err
+}
+
+// PutReceipt stores a receipt unless there is one, and returns the one that won.
+func PutReceipt[R any](ctx context.Context, s *Stage, name ReceiptName, receipt R) (R, error) {
+	return create(ctx, s.store, name.path(), receipt)
+}
+
+// GetReceipt reads a receipt. [Lost] recognises the error for one that is absent or damaged.
+func GetReceipt[R any](ctx context.Context, s *Stage, name ReceiptName) (R, error) {
+	return get[R](ctx, s.store, name.path())
+}

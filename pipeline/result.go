@@ -1,0 +1,79 @@
+package pipeline
+
+// Result is what a completed job returns.
+type Result struct {
+	Job    string        `json:"job"`
+	Stages []StageResult `json:"stages"`
+}
+
+// StageResult describes one committed stage.
+type StageResult struct {
+	Name string `json:"name"`
+	URI  string `json:"uri"`
+	// Version is the version that the stage committed or, if it had nothing to commit, the one it saw.
+	Version uint64 `json:"version"`
+	// Committed is false when the stage had nothing to write, and so added no version.
+	Committed bool `json:"committed"`
+	// SourceVersion is the pinned version of a Lance source, and nil for files.
+	SourceVersion *uint64 `json:"source_version"`
+	// RowsRead counts the rows that passed the read block's filter and limit.
+	RowsRead    int64 `json:"rows_read"`
+	RowsWritten int64 `json:"rows_written"`
+	// RowsSkipped counts the rows that a map step omitted under "on_error: skip".
+	RowsSkipped int64 `json:"rows_skipped"`
+	// FirstErrors holds the causes of the first skipped rows.
+	FirstErrors []string `json:"first_errors,omitempty"`
+	// RowsPending counts rows appended during an add-columns stage, which read null in its columns.
+	RowsPending  int64 `json:"rows_pending"`
+	BytesWritten int64 `json:"bytes_written"`
+	Shards       int   `json:"shards"`
+	// ShardsReused counts the shards that an earlier run had finished.
+	ShardsReused int       `json:"shards_reused"`
+	Scan         ScanStats `json:"scan"`
+	Warnings     []string  `json:"warnings,omitempty"`
+}
+
+// ScanStats says what pushdown saved.
+type ScanStats struct {
+	FragmentsScanned  int64 `json:"fragments_scanned"`
+	FragmentsPruned   int64 `json:"fragments_pruned"`
+	RowGroupsSelected int64 `json:"row_groups_selected"`
+	RowGroupsSkipped  int64 `json:"row_groups_skipped"`
+}
+
+// Progress is the answer to the workflow's "progress" query.
+type Progress struct {
+	Job    string          `json:"job"`
+	Stages []StageProgress `json:"stages"`
+}
+
+// StageProgress is how far one stage has come. Counts include reused shards.
+type StageProgress struct {
+	Name         string     `json:"name"`
+	State        StageState `json:"state"`
+	Shards       int        `json:"shards"`
+	ShardsDone   int        `json:"shards_done"`
+	ShardsReused int        `json:"shards_reused"`
+	ShardsFailed int        `json:"shards_failed"`
+	RowsRead     int64      `json:"rows_read"`
+	RowsWritten  int64      `json:"rows_written"`
+	// Bytes is the size of the stage's input, and BytesDone that of its finished shards.
+	Bytes     int64 `json:"bytes"`
+	BytesDone int64 `json:"bytes_done"`
+	// Version is set once the stage is done.
+	Version uint64 `json:"version,omitempty"`
+}
+
+// StageState is the phase that a stage is in.
+type StageState string
+
+// The states of a stage.
+const (
+	StageWaiting    StageState = "waiting"
+	StagePlanning   StageState = "planning"
+	StageRunning    StageState = "running"
+	StageCommitting StageState = "committing"
+	StageDone       StageState = "done"
+	StageFailed     StageState = "failed"
+	StageCancelled  StageState = "cancelled"
+)

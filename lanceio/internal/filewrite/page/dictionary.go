@@ -1,0 +1,97 @@
+package page
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"math/rand/v2"
+
+	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
+)
+
+const (
+	minDictionaryValues = 100
+	// A reader loads a whole dictionary to fetch one row, so it has to stay small.
+	maxDictionaryBytes = 4 << 20
+	// Numbers gain less from a dictionary than strings do, and read more slowly with one.
+	maxNumberEntries = 4096
+	dictionarySample = 2048
+)
+
+var indexFormat = &Format{Width: 4}
+
+// tryDictionary returns indices into a dictionary of up to limit entries, or nils if the values repeat too little.
+func (e *Encoder) tryDictionary(hints *Hints, v *Values, limit int) (indices, dictionary *Values) {
+	size := len(v.all())
+	if !v.isScalar() || hints.plain() || hints.compression == "fsst" || v.Len < minDictionaryValues || size > MaxChunkedValue*v.Len {
+		return nil, nil
+	}
+	limit = min(limit, v.Len/cmp.Or(hints.dictDivisor, 2))
+	if !v.Variable() {
+		if !numbersNeedDictionary(v) {
+			return nil, nil
+		}
+		limit = min(limit, maxNumberEntries)
+	}
+	if limit == 0 || !e.repeatsEnough(v, limit) {
+		return nil, nil
+	}
+	maxBytes := min(maxDictionaryBytes, int(cmp.Or(hints.dictSizeRatio, 0.5)*float64(size)))
+	numbers, t := scratch[uint32](e, v.Len), &e.interner
+	t.reset()
+	for i := range numbers {
+		if numbers[i] = t.Add(v.at(i)); int(numbers[i]) >= limit || len(t.data) > maxBytes {
+			return nil, nil
+		}
+	}
+	return &Values{Format: indexFormat, Len: v.Len, Data: Bytes(numbers)}, t.Values(v.Format)
+}
+
+// numbersNeedDictionary leaves out the numbers that bit-packing or run lengths serve as well.
+func numbersNeedDictionary(v *Values) bool {
+	if v.Width != 8 {
+		return v.Width == 16
+	}
+	head := View[uint64](v.Data)[:min(v.Len, dictionarySample)]
+	width, changes := survey(head)
+	return width > 16 && changes > len(head)/16
+}
+
+// repeatsEnough samples the values, and compares their repeats with those of limit equally likely values.
+func (e *Encoder) repeatsEnough(v *Values, limit int) bool {
+	stride := v.Len / dictionarySample
+	if stride < 2 {
+		return true
+	}
+	t, rng := &e.interner, rand.NewPCG(1, 1)
+	t.reset()
+	equalNeighbours := 0
+	for k := range dictionarySample {
+		i := k*stride + int(rng.Uint64()%uint64(stride))
+		t.Add(v.at(i))
+		if i > 0 && bytes.Equal(v.at(i), v.at(i-1)) {
+			equalNeighbours++
+		}
+	}
+	expected := dictionarySample + float64(limit)*math.Expm1(-dictionarySample/float64(limit))
+	return float64(dictionarySample-t.Len()) >= 0.6*expected || equalNeighbours > dictionarySample/3
+}
+
+// writeDictionary stores the entries in one buffer. Those of varying size follow the bits in an offset,
+// the position of the bytes, and the offsets.
+func (e *Encoder) writeDictionary(hints *Hints, v *Values) (extent, encoding) {
+	block := scratch[byte](e, len(v.all())+(v.Len+4)*v.OffsetWidth)[:0]
+	if v.Variable() {
+		block = AppendUint(block, 8*v.OffsetWidth, v.OffsetWidth)
+		block = AppendUint(block, (v.Len+3)*v.OffsetWidth, v.OffsetWidth)
+		block = v.appendOffsets(block, 0, v.Len, 0)
+	}
+	block = v.appendPlain(block, 0, v.Len)
+	m := method{cmp.Or(hints.dictCompression, "lz4"), hints.dictLevel}
+	if e.version >= schema.V2_2 && m.name != "none" && len(block) < math.MaxInt32/2 {
+		if smaller := e.general.appendCompressed(nil, block, m); len(smaller) < len(block) {
+			return e.out.buffer(smaller), compressed(m, plainEncoding(v))
+		}
+	}
+	return e.out.buffer(block), plainEncoding(v)
+}

@@ -1,24 +1,43 @@
-// Package parquet reads Parquet files as Arrow batches.
+// Package parquet reads Parquet files as Arrow batches, with the types and values that pyarrow gives.
+//
+// A batch is read in two steps. First each leaf column stages rows: it decompresses their pages and
+// decodes their levels and the lengths of their byte arrays. That gives the exact size of any number
+// of rows, so the batch is cut to its budget before it exists. Then the values go from the pages
+// straight into buffers of the right size, and the levels become offsets and validity bitmaps.
 package parquet
 
 import (
-	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
-// File is a Parquet file whose footer has been read.
+const (
+	magic, encryptedMagic = "PAR1", "PARE"
+	trailerBytes          = 8        // the footer's length and the magic
+	footerGuess           = 64 << 10 // one read finds most footers
+	maxFooterBytes        = 1 << 30
+)
+
+// File is a Parquet file whose footer has been read. It is safe for concurrent use.
 type File struct {
-	name   string
-	reader *file.Reader
-	schema *arrow.Schema
+	source  io.ReaderAt
+	name    string
+	dataEnd int64 // where the footer starts
+	footer  *format.Footer
+	writer  writer
+	stored  *format.StoredField
+	rows    int64
+
+	schema  *arrow.Schema
+	columns []*node // top level
+	leaves  []*node
 }
 
 // RowGroup gives the size of a row group.
@@ -26,75 +45,146 @@ type RowGroup struct {
 	Rows, Bytes, UncompressedBytes int64
 }
 
-// Request says what to read.
-type Request struct {
-	Columns    []string // top-level names, in the order wanted; none gives only row counts
-	RowGroups  []int    // nil means all
-	BatchRows  int      // 0 chooses
-	BatchBytes int64    // 0 chooses
-	Allocator  memory.Allocator
+// Open reads the footer. Here and in Read, errors start with name. Those of r and of a context
+// are passed on as they are; all others are failure.BadInput or failure.Unsupported.
+func Open(r io.ReaderAt, size int64, name string) (*File, error) {
+	f := &File{source: r, name: name}
+	if err := f.open(size); err != nil {
+		return nil, f.blame(err)
+	}
+	return f, nil
 }
 
-// Open reads the footer.
-func Open(r io.ReaderAt, size int64, name string) (*File, error) {
-	reader, err := file.NewParquetReader(io.NewSectionReader(r, 0, size))
+func (f *File) open(size int64) error {
+	data, err := f.readFooter(size)
 	if err != nil {
-		return nil, failure.BadInput.Errorf("%s: %w", name, err)
+		return err
 	}
-	schema, err := pqarrow.FromParquet(reader.MetaData().Schema, nil, reader.MetaData().KeyValueMetadata())
-	if err != nil {
-		return nil, failure.BadInput.Errorf("%s: %w", name, err)
+	if f.footer, err = format.ParseFooter(data); err != nil {
+		return fmt.Errorf("damaged Parquet footer: %w", err)
 	}
-	return &File{name, reader, schema}, nil
+	f.writer = parseWriter(f.footer.CreatedBy)
+	f.stored = &format.StoredField{Keys: f.footer.Keys, Values: f.footer.Values}
+	for i, key := range f.footer.Keys {
+		if key == format.StoredSchemaKey {
+			if f.stored, err = format.ParseStored(f.footer.Values[i]); err != nil {
+				return err
+			}
+		}
+	}
+	if err := f.buildSchema(nil); err != nil {
+		return err
+	}
+	return f.checkRowGroups()
+}
+
+func (f *File) readFooter(size int64) ([]byte, error) {
+	if size < int64(len(magic)+trailerBytes) {
+		return nil, fmt.Errorf("not a Parquet file: it has only %d bytes", size)
+	}
+	tail := make([]byte, min(size, footerGuess))
+	if err := readAt(f.source, tail, size-int64(len(tail))); err != nil {
+		return nil, err
+	}
+	tail, trailer := tail[:len(tail)-trailerBytes], tail[len(tail)-trailerBytes:]
+	switch string(trailer[4:]) {
+	case magic:
+	case encryptedMagic:
+		return nil, failure.Unsupported.Errorf("encrypted Parquet files are not supported")
+	default:
+		return nil, errors.New("not a Parquet file, or one that was cut short: it does not end with " + magic)
+	}
+	length := int(binary.LittleEndian.Uint32(trailer))
+	f.dataEnd = size - trailerBytes - int64(length)
+	if f.dataEnd < int64(len(magic)) || length > maxFooterBytes {
+		return nil, fmt.Errorf("damaged Parquet footer: it claims %d bytes in a file of %d", length, size)
+	}
+	data := make([]byte, length)
+	known := copy(data[max(length-len(tail), 0):], tail[max(len(tail)-length, 0):])
+	return data, readAt(f.source, data[:length-known], f.dataEnd)
+}
+
+// checkRowGroups makes sure that the footer's counts agree with each other.
+func (f *File) checkRowGroups() error {
+	for i, group := range f.footer.RowGroups {
+		if f.rows += group.Rows; group.Rows < 0 || f.rows < 0 || len(group.Chunks) != len(f.leaves) {
+			return fmt.Errorf("damaged Parquet footer: row group %d claims %d rows in %d columns, and the schema has %d",
+				i, group.Rows, len(group.Chunks), len(f.leaves))
+		}
+		for j, chunk := range group.Chunks {
+			leaf := f.leaves[j]
+			switch {
+			case chunk.Encrypted:
+			case chunk.Type != leaf.element.Type || chunk.Bytes < 0 || chunk.UncompressedBytes < 0:
+				return fmt.Errorf("damaged Parquet footer: column %q of row group %d does not fit the schema", leaf.path, i)
+			case chunk.Entries < group.Rows || chunk.Entries > group.Rows && (leaf.rep == 0 || group.Rows == 0):
+				return fmt.Errorf("damaged Parquet footer: row group %d claims %d rows, but %d values in column %q",
+					i, group.Rows, chunk.Entries, leaf.path)
+			}
+		}
+	}
+	// Early versions of parquet-rs left the total at zero.
+	if f.footer.Rows != f.rows && f.footer.Rows != 0 {
+		return fmt.Errorf("damaged Parquet footer: it claims %d rows, and its row groups %d", f.footer.Rows, f.rows)
+	}
+	return nil
 }
 
 // Schema returns the file's Arrow schema.
 func (f *File) Schema() *arrow.Schema { return f.schema }
 
-// NumRows returns the footer's row count.
-func (f *File) NumRows() int64 { return f.reader.NumRows() }
+// NumRows returns the number of rows in all row groups.
+func (f *File) NumRows() int64 { return f.rows }
 
 // RowGroups returns the sizes of the row groups.
 func (f *File) RowGroups() []RowGroup {
-	groups := make([]RowGroup, f.reader.NumRowGroups())
-	for i := range groups {
-		g := f.reader.MetaData().RowGroup(i)
-		groups[i] = RowGroup{g.NumRows(), g.TotalCompressedSize(), g.TotalByteSize()}
+	groups := make([]RowGroup, len(f.footer.RowGroups))
+	for i, group := range f.footer.RowGroups {
+		groups[i].Rows = group.Rows
+		for _, chunk := range group.Chunks {
+			groups[i].Bytes += chunk.Bytes
+			groups[i].UncompressedBytes += chunk.UncompressedBytes
+		}
 	}
 	return groups
 }
 
-// Read streams the requested columns.
-func (f *File) Read(ctx context.Context, req Request) (array.RecordReader, error) {
-	if len(req.Columns) == 0 {
-		var batches []arrow.RecordBatch
-		empty, groups := arrow.NewSchema(nil, nil), f.RowGroups()
-		if req.RowGroups == nil {
-			batches = append(batches, array.NewRecordBatch(empty, nil, f.NumRows()))
-		}
-		for _, g := range req.RowGroups {
-			batches = append(batches, array.NewRecordBatch(empty, nil, groups[g].Rows))
-		}
-		return array.NewRecordReader(empty, batches)
+// WithDeclared returns the file with each INT96 column in the unit that declared gives it, rather
+// than in nanoseconds, which reach only from the year 1677 to 2262. Nothing else changes.
+func (f *File) WithDeclared(declared *arrow.Schema) *File {
+	if declared == nil {
+		return f
 	}
-	if req.Allocator == nil {
-		req.Allocator = memory.DefaultAllocator
+	other := *f
+	if other.buildSchema(declared.Fields()) != nil {
+		return f
 	}
-	if req.BatchRows == 0 {
-		req.BatchRows = 8192
+	return &other
+}
+
+// outsideError is a failure of the storage, the context or a filter, which says nothing about the file.
+type outsideError struct{ error }
+
+func (e outsideError) Unwrap() error { return e.error }
+
+func (f *File) blame(err error) error {
+	err = fmt.Errorf("%s: %w", f.name, err)
+	if errors.As(err, new(outsideError)) {
+		return err
 	}
-	reader, err := pqarrow.NewFileReader(f.reader, pqarrow.ArrowReadProperties{BatchSize: int64(req.BatchRows)}, req.Allocator)
-	if err != nil {
-		return nil, err
+	return failure.BadInput.Wrap(err)
+}
+
+func readAt(r io.ReaderAt, p []byte, offset int64) error {
+	if len(p) == 0 {
+		return nil
 	}
-	var leaves []int
-	columns := f.reader.MetaData().Schema
-	for _, name := range req.Columns {
-		for i := range columns.NumColumns() {
-			if columns.ColumnRoot(i).Name() == name {
-				leaves = append(leaves, i)
-			}
-		}
+	n, err := r.ReadAt(p, offset)
+	if n == len(p) && (err == nil || errors.Is(err, io.EOF)) {
+		return nil
 	}
-	return reader.GetRecordReader(ctx, leaves, req.RowGroups)
+	if err == nil || errors.Is(err, io.EOF) { // Callers would take io.EOF for the end of the rows.
+		err = io.ErrUnexpectedEOF
+	}
+	return outsideError{err}
 }

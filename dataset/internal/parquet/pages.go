@@ -1,0 +1,145 @@
+package parquet
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/encoding"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+const (
+	headerGuess    = 4 << 10
+	maxHeaderBytes = 64 << 20 // Old writers put whole values in a page's statistics.
+	// trustedPageBytes is how much a page may claim without the footer's support.
+	trustedPageBytes = 4 << 20
+)
+
+var errChunkEnds = errors.New("the pages end before the footer's count of values")
+
+// chunkRange locates a chunk's pages.
+func (f *File) chunkRange(c *format.Chunk) (start, end int64, err error) {
+	switch {
+	case c.Encrypted:
+		return 0, 0, failure.Unsupported.Errorf("encrypted columns are not supported")
+	case c.External:
+		return 0, 0, failure.Unsupported.Errorf("its pages are in another file, as with a _metadata summary")
+	}
+	start = c.DataOffset
+	if c.DictionaryOffset > 0 && c.DictionaryOffset < start {
+		start = c.DictionaryOffset
+	}
+	if start < int64(len(magic)) || c.Bytes > f.dataEnd-start {
+		return 0, 0, fmt.Errorf("the footer puts %d bytes at offset %d, but the data ends at %d", c.Bytes, start, f.dataEnd)
+	}
+	end = start + c.Bytes
+	if f.writer.before("parquet-mr", 1, 2, 9) { // It did not count the dictionary's header.
+		end = min(end+100, f.dataEnd)
+	}
+	return start, end, nil
+}
+
+// pageReader splits a chunk into pages. After each header comes one call of body or skip.
+type pageReader struct {
+	source  chunkSource
+	chunk   *format.Chunk
+	mem     memory.Allocator
+	ahead   []byte // read from source and not used yet
+	storage []byte // of ahead
+}
+
+func (p *pageReader) header() (format.PageHeader, error) {
+	for {
+		unread := p.source.unread()
+		h, n, err := format.ParsePageHeader(p.ahead)
+		switch {
+		case err == nil && h.Bytes > len(p.ahead)-n+unread:
+			return h, fmt.Errorf("a page of %d bytes passes the end of its column", h.Bytes)
+		case err == nil:
+			p.ahead = p.ahead[n:]
+			return h, nil
+		case unread == 0 && len(p.ahead) == 0:
+			return h, errChunkEnds
+		case !errors.Is(err, format.ErrShort) || unread == 0 || len(p.ahead) > maxHeaderBytes:
+			return h, fmt.Errorf("damaged page header: %w", err)
+		}
+		have := len(p.ahead)
+		more := min(max(headerGuess, have), unread)
+		p.storage = slices.Grow(append(p.storage[:0], p.ahead...), more)[:have+more]
+		p.ahead = p.storage
+		if err := p.source.read(p.ahead[have:]); err != nil {
+			return h, err
+		}
+	}
+}
+
+func (p *pageReader) skip(h *format.PageHeader) {
+	n := min(h.Bytes, len(p.ahead))
+	p.ahead = p.ahead[n:]
+	p.source.skip(h.Bytes - n)
+}
+
+// newPage returns a buffer with slack, and the size bytes at its start.
+func newPage(mem memory.Allocator, size int) (*memory.Buffer, []byte) {
+	buffer := arrowx.NewDirtyBuffer(mem, size+encoding.Slack)
+	return buffer, buffer.Bytes()[: size : size+encoding.Slack]
+}
+
+// body returns a page's uncompressed bytes, and the buffer that owns them.
+func (p *pageReader) body(h *format.PageHeader) (*memory.Buffer, []byte, error) {
+	stored, raw := newPage(p.mem, h.Bytes)
+	defer stored.Release()
+	n := copy(raw, p.ahead)
+	p.ahead = p.ahead[n:]
+	if err := p.source.read(raw[n:]); err != nil {
+		return nil, nil, err
+	}
+	if h.HasCRC && crc32.ChecksumIEEE(raw) != h.CRC {
+		return nil, nil, errors.New("a page does not match its checksum")
+	}
+	levels, size := h.RepBytes+h.DefBytes, h.UncompressedBytes
+	if levels > min(h.Bytes, size) {
+		return nil, nil, errors.New("a page is smaller than its levels")
+	}
+	codec := encoding.Codec(p.chunk.Codec)
+	if codec == encoding.Uncompressed || h.Uncompressed {
+		stored.Retain()
+		return stored, raw, nil
+	}
+	if !codec.Plausible(h.Bytes, size) || int64(size) > max(trustedPageBytes, p.chunk.UncompressedBytes) {
+		return nil, nil, fmt.Errorf("a page of %d bytes claims to expand to %d", h.Bytes, size)
+	}
+	buffer, data := newPage(p.mem, size)
+	copy(data, raw[:levels])
+	if err := codec.Decompress(data[levels:], raw[levels:]); err != nil {
+		buffer.Release()
+		return nil, nil, err
+	}
+	return buffer, data, nil
+}
+
+// splitPage returns the three sections of a data page.
+func splitPage(h *format.PageHeader, data []byte, leaf *node) (rep, def, values []byte, err error) {
+	if h.Kind == format.DataPageV2 {
+		return data[:h.RepBytes], data[h.RepBytes:][:h.DefBytes], data[h.RepBytes+h.DefBytes:], nil
+	}
+	cut := func(highest uint8, layout format.Encoding) (section []byte) {
+		switch {
+		case highest == 0 || err != nil:
+		case layout != format.RLE:
+			err = encoding.Unsupported(layout)
+		default:
+			section, data, err = encoding.CutPrefixed(data)
+		}
+		return section
+	}
+	rep = cut(leaf.rep, h.RepEncoding)
+	def = cut(leaf.def, h.DefEncoding)
+	return rep, def, data, err
+}

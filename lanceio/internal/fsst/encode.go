@@ -6,8 +6,7 @@ import (
 )
 
 const (
-	codeEscape = 255
-	longSlots  = 1 << 10
+	longSlots = 1 << 10
 	// longHash spreads the low three bytes of a word over the top bits of 32.
 	longHash = 0x3779B100
 
@@ -32,7 +31,7 @@ type Symbols struct{ list []symbol }
 // values are encoded, and "FSST"; eight bytes for each symbol; a byte for each length; then padding.
 func (s *Symbols) Marshal() []byte {
 	const size = 8 + 256*8 + 256
-	table := binary.LittleEndian.AppendUint64(make([]byte, 0, size), 0x46535354<<32|1<<24|uint64(len(s.list)))
+	table := binary.LittleEndian.AppendUint64(make([]byte, 0, size), tableMagic<<32|1<<24|uint64(len(s.list)))
 	for _, sym := range s.list {
 		table = binary.LittleEndian.AppendUint64(table, sym.bytes)
 	}
@@ -60,7 +59,7 @@ func (m *matcher) load(symbols []symbol) {
 		m.longBytes[i], m.longMask[i] = 1, 0 // matches nothing
 	}
 	for i := range m.single {
-		m.single[i] = 1<<8 | codeEscape
+		m.single[i] = 1<<8 | escapeCode
 	}
 	for code, s := range symbols {
 		if s.length == 1 {
@@ -110,7 +109,7 @@ func (m *matcher) finish(l *lane, data, out []byte, offsets, ends []int) {
 	for i := l.next; i < l.last; i++ {
 		for end := offsets[i+1]; in < end; at++ {
 			entry := m.match(data, in, end)
-			if out[at] = byte(entry); byte(entry) == codeEscape {
+			if out[at] = byte(entry); byte(entry) == escapeCode {
 				at++
 				out[at] = data[in]
 			}

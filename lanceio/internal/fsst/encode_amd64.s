@@ -40,7 +40,7 @@
 // EMIT writes the code in BX, and keeps the byte after it if that code is the escape.
 #define EMIT(OUT) \
 	MOVB BX, (OUT); \
-	CMPB BX, $const_codeEscape; \
+	CMPB BX, $const_escapeCode; \
 	SBBQ $-2, OUT
 
 // STEP encodes one symbol without regard to the string's end, and leaves its length in CX.

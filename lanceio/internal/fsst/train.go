@@ -130,7 +130,7 @@ func bestSymbols(gains map[symbol]int) []symbol {
 			}
 			taken[slot] = true
 		}
-		if best = append(best, c.symbol); len(best) == codeEscape {
+		if best = append(best, c.symbol); len(best) == escapeCode {
 			break
 		}
 	}

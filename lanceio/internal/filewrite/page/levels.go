@@ -134,7 +134,7 @@ func appendWideLevels(dst, levels []byte) []byte {
 // appendPackedLevels appends bit-packed blocks. A short tail stays unpacked, which readers tell from the size.
 func appendPackedLevels(dst, levels []byte, width int) []byte {
 	var wide [2 * bitpack.BlockValues]byte
-	for 2*len(levels) > bitpack.PackedSize(width) {
+	for 2*len(levels) > bitpack.PackedBytes(width) {
 		n := min(len(levels), bitpack.BlockValues)
 		dst = bitpack.AppendBlock(dst, appendWideLevels(wide[:0], levels[:n]), 2, width)
 		levels = levels[n:]

@@ -34,7 +34,7 @@ type codec struct {
 }
 
 func (l *levels) maxChunkLevels() int {
-	blocks := maxChunkLevelBytes / bitpack.PackedSize(l.repBits()+l.defBits())
+	blocks := maxChunkLevelBytes / bitpack.PackedBytes(l.repBits()+l.defBits())
 	return blocks * bitpack.BlockValues
 }
 

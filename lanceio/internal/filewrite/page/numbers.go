@@ -52,7 +52,7 @@ func numberCodec[T word](hints *Hints, v *Values, l levels) (_ codec, ok bool) {
 	for lo := 0; lo < v.Len; lo += bitpack.BlockValues {
 		width, changes := survey(numbers[lo:min(lo+bitpack.BlockValues, v.Len)])
 		runs += changes
-		packedSize += bitpack.PackedSize(width) + chunkAlignment
+		packedSize += bitpack.PackedBytes(width) + chunkAlignment
 	}
 	limit := len(v.Data) - len(v.Data)/16
 	// A chunk that is cut short to fit its levels still takes a whole block.

@@ -1,0 +1,212 @@
+package layout
+
+import (
+	"sort"
+
+	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
+)
+
+// fullZip decodes a page in which each entry is a control word, with its repetition level above its
+// definition level, and then its value. A fixed-width value is there even when it is null.
+// A value of variable width follows its length, and a null has neither.
+type fullZip struct {
+	leaf      *Leaf
+	structure *structure
+	page      *fetch.Page
+
+	controlBytes, defBits int
+	fixed                 codec.FixedValues
+	variable              codec.VariableValue
+	width                 int // of a value, or of its length
+
+	// index holds the position of each wanted row and of the row after them, unless rows have one size.
+	index      fetch.Loaded
+	indexBytes int64
+
+	rep, def []uint16
+}
+
+func (l *Leaf) openFullZip(page *fetch.Page, stored *filepb.FullZipLayout) (_ fetch.Decoder, err error) {
+	z := &fullZip{leaf: l, page: page, defBits: int(stored.GetBitsDef())}
+	if z.structure, err = newStructure(l.Path, stored.GetLayers()); err != nil {
+		return nil, err
+	}
+	if stored.GetBitsRep() > 16 || stored.GetBitsDef() > 16 || (stored.GetBitsRep() > 0) != (z.structure.maxRep > 0) {
+		return nil, fault.Damaged("a page's levels do not match its nesting")
+	}
+	if z.controlBytes = int(stored.GetBitsRep()+stored.GetBitsDef()+7) / 8; z.controlBytes == 3 {
+		z.controlBytes = 4
+	}
+	if err := z.prepareValues(stored); err != nil {
+		return nil, err
+	}
+	if err := z.readIndex(); err != nil {
+		return nil, err
+	}
+	for _, rows := range page.Wanted {
+		span, err := z.span(rows)
+		if err != nil {
+			return nil, err
+		}
+		page.Plan(span)
+	}
+	return z, nil
+}
+
+func (z *fullZip) prepareValues(stored *filepb.FullZipLayout) (err error) {
+	values, encoding := z.leaf.values(), stored.GetValueCompression()
+	switch bits := stored.GetBitsPerOffset(); {
+	case bits == 32 || bits == 64:
+		z.width = int(bits / 8)
+		z.variable, err = codec.ForVariableValues(encoding, values, z.page.Source.Ceiling)
+	case bits != 0:
+		err = fault.Unsupported("a length of %d bits", bits)
+	case codec.IsNull(encoding) && values.Kind == vector.FixedList:
+		// Early writers store lists whose items are all null in this way. Official readers then give
+		// null lists, unless there are definition levels.
+		z.fixed = func(dst *vector.Vector, _ []byte, n int) {
+			dst.Len += n
+			dst.Children[0].AppendNulls(n * dst.Width)
+			clear(dst.Validity(n))
+		}
+	default:
+		z.fixed, z.width, err = codec.ForFixedValues(encoding, values)
+	}
+	return err
+}
+
+func (z *fullZip) readIndex() (err error) {
+	buffers, rows := z.page.Buffers, z.page.Rows
+	if len(buffers) == 1 && z.fixed != nil && z.structure.maxRep == 0 {
+		if stride := int64(z.controlBytes + z.width); stride > 0 && (buffers[0].Size%stride != 0 || buffers[0].Size/stride != rows) {
+			return fault.Damaged("%d bytes do not hold %d rows of %d", buffers[0].Size, rows, stride)
+		}
+		return nil
+	}
+	if len(buffers) != 2 {
+		return fault.Damaged("a full-zip page has %d buffers", len(buffers))
+	}
+	z.indexBytes = buffers[1].Size / (rows + 1)
+	if buffers[1].Size%(rows+1) != 0 || z.indexBytes != 1 && z.indexBytes != 2 && z.indexBytes != 4 && z.indexBytes != 8 {
+		return fault.Damaged("a page's index does not match its rows")
+	}
+	spans := make([]fetch.Span, len(z.page.Wanted))
+	for i, wanted := range z.page.Wanted {
+		spans[i] = buffers[1].Part(wanted.Start*z.indexBytes, (wanted.End+1)*z.indexBytes)
+	}
+	z.index, err = z.page.Load(spans...)
+	return err
+}
+
+func (z *fullZip) position(row int64) uint64 {
+	if z.indexBytes == 0 {
+		return uint64(row) * uint64(z.controlBytes+z.width)
+	}
+	return codec.Word(z.index.Bytes(z.page.Buffers[1].Part(row*z.indexBytes, (row+1)*z.indexBytes)), int(z.indexBytes))
+}
+
+func (z *fullZip) span(rows fetch.Range) (fetch.Span, error) {
+	start, end := z.position(rows.Start), z.position(rows.End)
+	if start > end || end > uint64(z.page.Buffers[0].Size) {
+		return fetch.Span{}, codec.ErrOffsets
+	}
+	return z.page.Buffers[0].Part(int64(start), int64(end)), nil
+}
+
+func (z *fullZip) Decode(rows fetch.Range, limit int64) (int64, error) {
+	room := limit - z.leaf.size()
+	if room <= 0 {
+		return 0, nil
+	}
+	values := z.leaf.values()
+	start, step := z.position(rows.Start), uint64(min(room, fetch.StepBytes))
+	most := min(rows.End-rows.Start, stepEntries, 1+room/values.ValueSize())
+	n := max(1, int64(sort.Search(int(most), func(i int) bool { return z.position(rows.Start+int64(i)+1)-start > step })))
+	span, err := z.span(fetch.Range{Start: rows.Start, End: rows.Start + n})
+	if err != nil {
+		return 0, err
+	}
+	data, err := z.page.Bytes(span)
+	if err != nil {
+		return 0, err
+	}
+	if z.fixed != nil && z.controlBytes == 0 {
+		if int64(len(data)) != n*int64(z.width) {
+			return 0, errRows
+		}
+		z.fixed(values, data, int(n))
+		return n, z.structure.apply(levels{n: int(n)}, int(n))
+	}
+	return z.unzip(data, n, values.Size()+room)
+}
+
+// unzip appends the rows in data. It stops at an earlier row once the values have grown to limit bytes.
+func (z *fullZip) unzip(data []byte, rows, limit int64) (int64, error) {
+	values, s := z.leaf.values(), z.structure
+	before, begun := values.Len, int64(0)
+	z.rep, z.def = z.rep[:0], z.def[:0]
+	for len(data) > 0 {
+		if len(data) < z.controlBytes {
+			return 0, errRows
+		}
+		var control uint64
+		if z.controlBytes > 0 {
+			control = codec.Word(data, z.controlBytes)
+		}
+		rep, def := uint16(control>>z.defBits), uint16(control&(1<<z.defBits-1))
+		excess := values.Size() - limit
+		if rep == s.maxRep {
+			if begun > 0 && begun < rows && excess >= 0 {
+				rows = begun
+				break
+			}
+			begun++
+		}
+		if begun == 0 || begun > rows {
+			return 0, errRows
+		}
+		if excess > z.page.Source.Ceiling {
+			return 0, fetch.RowTooLarge(z.page.Source.Ceiling)
+		}
+		z.rep, z.def, data = append(z.rep, rep), append(z.def, def), data[z.controlBytes:]
+		if def <= s.visible {
+			var err error
+			if data, err = z.appendValue(values, data, def == 0); err != nil {
+				return 0, err
+			}
+		}
+	}
+	entries := levels{rep: z.rep, def: z.def, n: len(z.def)}
+	if s.maxRep == 0 {
+		entries.rep = nil
+	}
+	if begun != rows {
+		return 0, errRows
+	}
+	if err := s.check(entries); err != nil {
+		return 0, err
+	}
+	return rows, s.apply(entries, values.Len-before)
+}
+
+func (z *fullZip) appendValue(dst *vector.Vector, data []byte, valid bool) (rest []byte, err error) {
+	switch {
+	case z.fixed != nil && len(data) < z.width:
+		return nil, errRows
+	case z.fixed != nil:
+		z.fixed(dst, data[:z.width], 1)
+		return data[z.width:], nil
+	case !valid:
+		dst.AppendZeros(1)
+		return data, nil
+	}
+	value, rest, err := codec.CutValue(data, z.width)
+	if err != nil {
+		return nil, err
+	}
+	return rest, z.variable(dst, value)
+}

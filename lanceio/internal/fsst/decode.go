@@ -1,0 +1,136 @@
+// Package fsst compresses short strings by replacing common runs of up to 8 bytes with one-byte codes.
+//
+// A stored symbol table is an 8-byte header, each symbol in 8 bytes, then each symbol's length in one.
+// The header holds the number of symbols in byte 0, whether compression is on in byte 3, and a
+// magic number in bytes 4 to 7. The code 255 means that the next byte stands for itself.
+package fsst
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+const (
+	tableMagic = 0x46535354
+	escapeCode = 255
+	maxSymbol  = 8
+	// decodeSpan is the number of codes expanded at once. Their output is counted in 16 bits.
+	decodeSpan = 4096
+)
+
+// Errors for input that no encoder writes.
+var (
+	ErrTable = errors.New("invalid FSST symbol table")
+	ErrCodes = errors.New("invalid FSST codes")
+)
+
+// Decoder expands the codes of one symbol table. It is not safe for concurrent use.
+type Decoder struct {
+	// Both tables are indexed by a code or, after an escape, by 256 plus a byte.
+	symbols [512]uint64
+	lengths [512]uint8
+	// starts receives where each code of a span begins in the span's output.
+	starts [decodeSpan + 1]uint16
+	count  int
+	// verbatim means that the encoder gave up, and that the codes are the text.
+	verbatim bool
+}
+
+// NewDecoder reads a stored symbol table.
+func NewDecoder(table []byte) (*Decoder, error) {
+	if len(table) < 8 || binary.LittleEndian.Uint32(table[4:]) != tableMagic {
+		return nil, ErrTable
+	}
+	d := &Decoder{count: int(table[0]), verbatim: table[3]&1 == 0}
+	if d.verbatim {
+		return d, nil
+	}
+	if len(table) < 8+d.count*(maxSymbol+1) {
+		return nil, ErrTable
+	}
+	for code, length := range table[8+d.count*maxSymbol:][:d.count] {
+		if length == 0 || length > maxSymbol {
+			return nil, ErrTable
+		}
+		d.symbols[code], d.lengths[code] = binary.LittleEndian.Uint64(table[8+code*maxSymbol:]), length
+	}
+	for b := range 256 {
+		d.symbols[256+b], d.lengths[256+b] = uint64(b), 1
+	}
+	return d, nil
+}
+
+// Room returns how long a buffer Decode needs for these codes.
+func (d *Decoder) Room(codes []byte) int {
+	if d.verbatim {
+		return len(codes)
+	}
+	if len(codes) <= 16*decodeSpan {
+		return len(codes) * maxSymbol
+	}
+	room := decodeSpan * maxSymbol
+	for _, code := range codes {
+		room += int(d.lengths[code]) + 1
+	}
+	return room
+}
+
+// Decode expands codes into dst, which must have Room for them, and returns the length of the text.
+// It may overwrite the rest of dst. Ends lists, in order, where strings end in codes; each is replaced
+// by base plus where that string ends in dst.
+func (d *Decoder) Decode(dst, codes []byte, ends []int64, base int64) (int, error) {
+	if d.verbatim {
+		for i := range ends {
+			ends[i] += base
+		}
+		return copy(dst, codes), nil
+	}
+	if d.count < escapeCode && !d.knowsAll(codes) {
+		return 0, ErrCodes
+	}
+	written, escaped := 0, 0
+	for at := 0; ; {
+		span := codes[at:min(at+decodeSpan, len(codes))]
+		escaped = expand(d, dst[written:][:len(span)*maxSymbol], span, escaped)
+		next := 0
+		for ; next < len(ends) && ends[next] <= int64(at+len(span)); next++ {
+			ends[next] = base + int64(written) + int64(d.starts[ends[next]-int64(at)])
+		}
+		ends, written, at = ends[next:], written+int(d.starts[len(span)]), at+len(span)
+		if at == len(codes) {
+			break
+		}
+	}
+	if escaped != 0 {
+		return 0, ErrCodes
+	}
+	return written, nil
+}
+
+func (d *Decoder) knowsAll(codes []byte) bool {
+	for i := 0; i < len(codes); i++ {
+		if int(codes[i]) >= d.count {
+			if codes[i] != escapeCode {
+				return false
+			}
+			i++
+		}
+	}
+	return true
+}
+
+// expand decodes one span and fills d.starts. Escaped is 256 after an escape code and 0 otherwise,
+// and is returned for the next span. Treating all strings as one run avoids a mispredicted branch for each.
+func expand(d *Decoder, dst, codes []byte, escaped int) int {
+	at := 0
+	starts := d.starts[:len(codes)]
+	for i, code := range codes {
+		entry := (int(code) + escaped) & 511
+		starts[i] = uint16(at)
+		binary.LittleEndian.PutUint64(dst[at:at+maxSymbol], d.symbols[entry])
+		at += int(d.lengths[entry])
+		escaped = (int(code) + 1) & (escaped ^ 256) & 256
+	}
+	d.starts[len(codes)] = uint16(at)
+	return escaped
+}

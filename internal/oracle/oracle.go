@@ -94,7 +94,7 @@ func scripts() string { return filepath.Join(testenv.Root(), "tests", "oracle") 
 
 func environment(t testing.TB) []string {
 	return append(os.Environ(), "LANCE_ORACLES="+testenv.ToolsDir(t), "PYTHONPATH="+scripts(),
-		"LANCE_LOG=error", "LANCEDB_LOG=error", "AWS_EC2_METADATA_DISABLED=true")
+		"LANCE_LOG=error", "LANCEDB_LOG=error", "RUST_BACKTRACE=0", "AWS_EC2_METADATA_DISABLED=true")
 }
 
 // Call runs one operation and returns the dataset's version afterwards.

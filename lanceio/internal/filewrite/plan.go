@@ -120,14 +120,14 @@ func (w *Writer) planLeaf(leaf layer, above []layer, hints page.Hints) (node, er
 	rep, scale := byte(0), 1
 	for i := range slices.Backward(c.layers) {
 		l := &c.layers[i]
-		c.Lists = append(c.Lists, l.isList())
+		c.Layers = append(c.Layers, page.Layer{List: l.isList(), Nullable: l.field.Nullable})
 		if l.isList() {
 			rep++
 		}
 		scale *= max(l.dim, 1)
 		l.rep, l.scale = rep, scale
 	}
-	for i, null := range page.NullLevels(c.Lists) {
+	for i, null := range page.NullLevels(c.Layers) {
 		c.layers[len(c.layers)-1-i].null = null
 	}
 	w.addColumn(leaf.field, c)

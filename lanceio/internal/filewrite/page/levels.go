@@ -3,6 +3,7 @@ package page
 import (
 	"bytes"
 	"math/bits"
+	"slices"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/bitpack"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
@@ -10,11 +11,11 @@ import (
 
 // NullLevels returns the definition level of a null at each layer, from the leaf outwards.
 // An empty list has the level above a null one, and 0 is a value.
-func NullLevels(lists []bool) []byte {
-	nulls, next := make([]byte, len(lists)), byte(1)
-	for i, list := range lists {
+func NullLevels(layers []Layer) []byte {
+	nulls, next := make([]byte, len(layers)), byte(1)
+	for i, layer := range layers {
 		nulls[i] = next
-		if next++; list {
+		if next++; layer.List {
 			next++
 		}
 	}
@@ -31,35 +32,45 @@ type levels struct {
 	maxVisible byte
 }
 
-func newLevels(c *Column, p Page) levels {
+// newLevels declares more kinds of null than the page has where official readers would go wrong otherwise:
+//
+//   - They miscount the structs around a list when only some of the pages in a batch may have null ones.
+//   - Older ones miscount the lists around a list when a later page in a batch has no definition levels.
+//   - They take the nulls inside a list for nulls outside it unless the list has a level of its own.
+func (e *Encoder) newLevels(c *Column, p Page) levels {
+	l := levels{rep: p.Rep, def: p.Def}
+	if first := slices.IndexFunc(c.Layers, func(l Layer) bool { return l.List }); first >= 0 && len(l.def) == 0 &&
+		slices.ContainsFunc(c.Layers[first+1:], func(l Layer) bool { return l.List || l.Nullable }) {
+		l.def = scratch[byte](e, len(l.rep))
+		clear(l.def)
+	}
 	var used [256]bool
-	for _, level := range p.Def {
+	for _, level := range l.def {
 		used[level] = true
 	}
-	l := levels{rep: p.Rep, def: p.Def}
 	var renumbered [256]byte
 	keep := func(level byte) {
 		l.maxDef++
 		renumbered[level] = l.maxDef
 	}
-	for i, null := range NullLevels(c.Lists) {
-		hasNull := used[null]
-		// Older readers take the nulls inside a list for nulls outside it unless the list has a level of its own.
-		hasEmpty := c.Lists[i] && (used[null+1] || len(p.Def) > 0 && !hasNull)
+	for i, null := range NullLevels(c.Layers) {
+		layer := c.Layers[i]
+		hasNull := used[null] || !layer.List && layer.Nullable && l.maxRep > 0
+		hasEmpty := layer.List && (used[null+1] || len(l.def) > 0 && !hasNull)
 		if hasNull {
 			keep(null)
 		}
 		if hasEmpty {
 			keep(null + 1)
 		}
-		if c.Lists[i] {
+		if layer.List {
 			l.maxRep++
 		} else if l.maxRep == 0 {
 			l.maxVisible = l.maxDef
 		}
-		l.layers = append(l.layers, layerKind(c.Lists[i], hasNull, hasEmpty))
+		l.layers = append(l.layers, layerKind(layer.List, hasNull, hasEmpty))
 	}
-	if len(c.Lists) > 1 {
+	if len(c.Layers) > 1 {
 		for i, level := range l.def {
 			l.def[i] = renumbered[level]
 		}

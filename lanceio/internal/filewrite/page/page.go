@@ -128,10 +128,13 @@ type Page struct {
 	Dictionary *Values
 }
 
+// Layer is one level of nesting.
+type Layer struct{ List, Nullable bool }
+
 // Column describes a column and collects the pages written for it.
 type Column struct {
-	// Lists tells, for each layer of nesting from the leaf outwards, whether it is a list.
-	Lists []bool
+	// Layers has the leaf, then the lists and structs around it.
+	Layers []Layer
 	// Blob marks values that are (position, size) pairs pointing at bytes elsewhere in the file.
 	Blob  bool
 	Hints Hints
@@ -165,7 +168,7 @@ func (e *Encoder) Write(c *Column, p Page) error {
 	if e.version == schema.V2_0 {
 		err = e.writeArray(c, p)
 	} else {
-		err = e.writeStructural(c, p, newLevels(c, p))
+		err = e.writeStructural(c, p, e.newLevels(c, p))
 	}
 	if err != nil {
 		return err

@@ -47,7 +47,7 @@ func (e *Encoder) writeStructural(c *Column, p Page, l levels) error {
 	}
 	if c.Blob {
 		// The pairs carry their own definition levels, in which every layer may be null.
-		blob := &filepb.BlobLayout{InnerLayout: layout, Layers: blobLayers(len(c.Lists))}
+		blob := &filepb.BlobLayout{InnerLayout: layout, Layers: blobLayers(len(c.Layers))}
 		layout.GetMiniBlockLayout().Layers = l.layers[:1]
 		layout = &filepb.PageLayout{Layout: &filepb.PageLayout_BlobLayout{BlobLayout: blob}}
 	}

@@ -5,10 +5,13 @@ import (
 )
 
 // Bytes returns the size of a batch's own rows, however large the buffers that it was sliced from.
-func Bytes(batch arrow.RecordBatch) int64 {
+func Bytes(batch arrow.RecordBatch) int64 { return RowBytes(batch, 0, int(batch.NumRows())) }
+
+// RowBytes is [Bytes] for n rows from start.
+func RowBytes(batch arrow.RecordBatch, start, n int) int64 {
 	var total int64
 	for _, column := range batch.Columns() {
-		total += ArrayBytes(column)
+		total += rangeBytes(column.Data(), start, n)
 	}
 	return total
 }

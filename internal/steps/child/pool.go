@@ -1,0 +1,189 @@
+// Package child runs transforms as child processes that speak Arrow IPC.
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/internal/steps/fault"
+)
+
+// idleLifetime frees the memory, often a GPU's, of a model that no job uses any more.
+const idleLifetime = 30 * time.Minute
+
+// Program says what to run.
+type Program struct {
+	Argv []string
+	Dir  string
+}
+
+// Pool keeps warm processes of one program, all with the same environment and input schema.
+type Pool struct {
+	life    context.Context
+	program Program
+	env     []string
+	log     *slog.Logger
+
+	mu      sync.Mutex
+	busy    int
+	waiting []*waiter
+	idle    []*process
+	closed  bool
+	running sync.WaitGroup
+}
+
+type waiter struct {
+	limit    int
+	admitted chan struct{}
+}
+
+// NewPool starts no process yet. Calls in flight are abandoned when life ends.
+func NewPool(life context.Context, program Program, env []string, log *slog.Logger) *Pool {
+	return &Pool{life: life, program: program, env: env, log: log}
+}
+
+// Call is one batch for a process.
+type Call struct {
+	Batch arrow.RecordBatch
+	// Processes is the most that may be busy, this call's included.
+	Processes int
+	// Timeout runs from when the call gets its turn, and covers the start of a new process.
+	Timeout time.Duration
+	// KeepAfterError keeps a process that reports an error and lives on.
+	KeepAfterError bool
+	// Accept takes what it needs from the reply.
+	Accept func(reply arrow.RecordBatch) error
+}
+
+// Do makes a call, and returns how long it had a process. An error ends with the last lines of that process's stderr.
+func (p *Pool) Do(ctx context.Context, call Call) (time.Duration, error) {
+	if err := p.enter(ctx, call.Processes); err != nil {
+		return 0, err
+	}
+	defer p.leave()
+	began := time.Now()
+	worker, err := p.take()
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.life, func() { cancel(errClosed) })()
+
+	reply, err := worker.exchange(ctx, call.Batch, call.Timeout)
+	if err != nil {
+		worker.stop(0)
+		return time.Since(began), worker.explain(err)
+	}
+	defer reply.Release()
+	if err = reportedError(reply.Schema()); err == nil {
+		err = call.Accept(reply)
+	}
+	if err == nil || call.KeepAfterError && !fault.IsFatal(err) {
+		p.put(worker)
+	} else {
+		worker.stop(exitGrace)
+	}
+	return time.Since(began), worker.stderr.attach(err)
+}
+
+var errClosed = fault.Fatal(errors.New("the worker is stopping"))
+
+// enter waits, first come first served, until fewer than limit processes are busy.
+func (p *Pool) enter(ctx context.Context, limit int) error {
+	w := &waiter{limit, make(chan struct{})}
+	p.mu.Lock()
+	p.waiting = append(p.waiting, w)
+	p.admit()
+	p.mu.Unlock()
+	select {
+	case <-w.admitted:
+		return nil
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.waiting, w); i >= 0 {
+		p.waiting = slices.Delete(p.waiting, i, i+1)
+	} else {
+		p.busy--
+	}
+	p.admit()
+	return context.Cause(ctx)
+}
+
+func (p *Pool) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.busy--
+	p.admit()
+}
+
+func (p *Pool) admit() {
+	for len(p.waiting) > 0 && p.busy < p.waiting[0].limit {
+		p.busy++
+		close(p.waiting[0].admitted)
+		p.waiting = p.waiting[1:]
+	}
+}
+
+// take returns an idle process, or else a new one.
+func (p *Pool) take() (*process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errClosed
+	}
+	for len(p.idle) > 0 {
+		worker := p.idle[len(p.idle)-1]
+		p.idle = p.idle[:len(p.idle)-1]
+		worker.expiry.Stop()
+		if !worker.hasExited() {
+			return worker, nil
+		}
+		p.log.Warn("an idle transform process ended; starting another", "status", worker.cmd.ProcessState.String())
+		go worker.stop(0)
+	}
+	worker, err := start(p.program, p.env, p.log, &p.running)
+	if err != nil {
+		return nil, fault.Fatal(fmt.Errorf("could not start: %w", err))
+	}
+	return worker, nil
+}
+
+func (p *Pool) put(worker *process) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		go worker.stop(exitGrace)
+		return
+	}
+	p.idle = append(p.idle, worker)
+	worker.expiry = time.AfterFunc(idleLifetime, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if i := slices.Index(p.idle, worker); i >= 0 {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			go worker.stop(exitGrace)
+		}
+	})
+}
+
+// Close returns once every process has ended. End the pool's life first, or it waits for the calls in flight.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	for _, worker := range p.idle {
+		worker.expiry.Stop()
+		go worker.stop(exitGrace)
+	}
+	p.idle, p.closed = nil, true
+	p.mu.Unlock()
+	p.running.Wait()
+}

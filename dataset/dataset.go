@@ -1,0 +1,233 @@
+// Package dataset reads folders of Parquet, Arrow IPC, JSON Lines, CSV or Lance files, and Lance datasets,
+// as one stream of Arrow record batches.
+//
+// [Open] finds the files and their Hive partitions. A [Scanner] adds columns and a filter, which skips
+// whole files by their partitions and Parquet row groups by their statistics. It either streams, through
+// a [Reader], or makes a [Plan] of shards that other processes read.
+package dataset
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"gocloud.dev/blob"
+
+	"github.com/lanceflow/lanceflow/dataset/internal/discover"
+	"github.com/lanceflow/lanceflow/dataset/internal/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/hive"
+	"github.com/lanceflow/lanceflow/dataset/internal/text"
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+// Format is a kind of source.
+type Format string
+
+// The formats. JSON Lines and CSV may be compressed with gzip or zstd.
+const (
+	Parquet Format = "parquet"
+	IPC     Format = "ipc" // Arrow's file and stream formats
+	JSONL   Format = "jsonl"
+	CSV     Format = "csv"
+	Lance   Format = "lance" // a dataset, or standalone files
+)
+
+func (f Format) isText() bool { return f == JSONL || f == CSV }
+
+// Options steers [Open]. The zero value suits most sources.
+type Options struct {
+	// Format is taken from the files' names if it is empty.
+	Format       Format
+	Partitioning Partitioning
+	// IncludeHidden also reads the files and folders whose names begin with a dot or an underscore.
+	IncludeHidden bool
+	// Schema replaces the one that would be read or inferred from the files. Values are converted to it without loss.
+	Schema *arrow.Schema
+	// Version or Tag selects a version of a Lance dataset. The default is the latest.
+	Version uint64
+	Tag     string
+	// Bucket, if set, holds the files, and the URIs are keys in it.
+	Bucket *blob.Bucket
+}
+
+// Partitioning says how folders named key=value become columns. By default they all do, with inferred types:
+// int32, else int64, else string.
+type Partitioning struct {
+	// None takes no columns from paths.
+	None bool
+	// Fields declares the types of keys.
+	Fields []arrow.Field
+}
+
+// Fragment is a file, or a fragment of a Lance dataset.
+type Fragment struct {
+	URI     string // of the file; empty in a Lance dataset
+	ID      uint64 // only in a Lance dataset
+	Size    int64
+	ModTime time.Time
+	Rows    int64 // -1 unless a manifest gives it
+	// Partition holds the decoded values in the file's path. A key that is null has no entry.
+	Partition map[string]string
+}
+
+// Dataset is a fixed list of files, or one version of a Lance dataset. It is safe for concurrent use.
+type Dataset struct {
+	origin     origin
+	partitions []arrow.Field
+	members    []member
+	ignored    []string
+}
+
+// member is an input with what only planning needs of it.
+type member struct {
+	input
+	partition *hive.Partition
+	modTime   time.Time
+	rows      int64
+}
+
+// Open lists the files that uris name, each of which is a folder, a file or a glob, and opens none of them.
+// A single URI may name a Lance dataset instead, whose manifest is then read.
+func Open(ctx context.Context, uris []string, options Options) (*Dataset, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	locator := discover.Locator{Bucket: options.Bucket}
+	found, err := discover.Find(ctx, uris, discover.Options{Locator: locator, Format: discover.Format(options.Format), IncludeHidden: options.IncludeHidden})
+	if err != nil {
+		return nil, err
+	}
+	d := &Dataset{origin: origin{format: Format(found.Format), locator: locator, declared: options.Schema}, ignored: found.Ignored}
+	if found.Table != "" {
+		err = d.addTable(ctx, found.Table, options)
+	} else {
+		err = d.addFiles(found.Files, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (o Options) check() error {
+	switch {
+	case o.Format != "" && !slices.Contains(discover.Formats, discover.Format(o.Format)):
+		return failure.Invalid.Errorf("unknown format %q: use parquet, ipc, jsonl, csv or lance", o.Format)
+	case o.Version != 0 && o.Tag != "":
+		return failure.Invalid.Errorf("give a version or a tag, not both")
+	case o.Partitioning.None && len(o.Partitioning.Fields) > 0:
+		return failure.Invalid.Errorf("partitioning cannot be none and have declared keys")
+	case o.Schema == nil:
+		return nil
+	}
+	for _, field := range o.Schema.Fields() {
+		if len(o.Schema.FieldIndices(field.Name)) > 1 {
+			return failure.Invalid.Errorf("the declared schema has column %q twice", field.Name)
+		}
+	}
+	return nil
+}
+
+func (d *Dataset) addFiles(files []discover.File, options Options) (err error) {
+	if options.Version != 0 || options.Tag != "" {
+		return failure.Invalid.Errorf("only a Lance dataset has versions and tags, and %s is a plain %s file", files[0].URI, d.origin.format)
+	}
+	if options.Schema != nil && d.origin.format.isText() {
+		for _, field := range options.Schema.Fields() {
+			if err := text.Check(field); err != nil {
+				return err
+			}
+		}
+	}
+	var partitions []*hive.Partition
+	if !options.Partitioning.None {
+		if d.partitions, partitions, err = hive.Parse(files, options.Partitioning.Fields, options.Schema); err != nil {
+			return err
+		}
+	}
+	d.members = make([]member, len(files))
+	for i, file := range files {
+		d.members[i] = member{input: input{URI: file.URI, Size: file.Size, Stamp: file.Stamp}, modTime: file.ModTime, rows: file.Rows}
+		if partitions != nil {
+			d.members[i].partition, d.members[i].Partition = partitions[i], partitions[i].Values
+		}
+	}
+	return nil
+}
+
+func (d *Dataset) addTable(ctx context.Context, uri string, options Options) (err error) {
+	if options.Schema != nil || len(options.Partitioning.Fields) > 0 {
+		return failure.Invalid.Errorf("%s is a Lance dataset, which has its own schema and no partitions: declare neither", uri)
+	}
+	if d.origin.table, err = format.OpenTable(ctx, d.origin.locator, uri, options.Version, options.Tag); err != nil {
+		return err
+	}
+	for _, fragment := range d.origin.table.Fragments() {
+		d.members = append(d.members, member{input: input{ID: fragment.ID, Size: fragment.Bytes, Deletions: fragment.Deletions}, rows: fragment.Rows})
+	}
+	return nil
+}
+
+// Format returns the format, whether given or found.
+func (d *Dataset) Format() Format { return d.origin.format }
+
+// Version returns the version of a Lance dataset, and 0 for files.
+func (d *Dataset) Version() uint64 { return d.origin.version() }
+
+// Partitions returns the columns that come from paths.
+func (d *Dataset) Partitions() []arrow.Field { return slices.Clone(d.partitions) }
+
+// Ignored lists the files that were passed over because their names show that they are not data in this format.
+// Hidden files are not among them.
+func (d *Dataset) Ignored() []string { return slices.Clone(d.ignored) }
+
+// Fragments lists files in the lexicographic order of their paths, and a manifest's entries in its own order.
+func (d *Dataset) Fragments() []Fragment {
+	fragments := make([]Fragment, len(d.members))
+	for i, m := range d.members {
+		fragments[i] = Fragment{URI: m.URI, ID: m.ID, Size: m.Size, ModTime: m.modTime, Rows: m.rows}
+		for key, value := range m.Partition {
+			if value == nil {
+				continue
+			} else if fragments[i].Partition == nil {
+				fragments[i].Partition = map[string]string{}
+			}
+			fragments[i].Partition[key] = *value
+		}
+	}
+	return fragments
+}
+
+// Schema returns the declared columns, or else those of the first file, followed by the partition columns.
+// It reads that file's footer, or a sample of it if it is text.
+func (d *Dataset) Schema(ctx context.Context) (*arrow.Schema, error) {
+	return (&Scanner{dataset: d}).Schema(ctx)
+}
+
+// knownSchema returns the schema if no file has to be read for it, and else nil.
+func (d *Dataset) knownSchema() *arrow.Schema {
+	switch {
+	case d.origin.table != nil:
+		return d.origin.table.Schema()
+	case d.origin.declared != nil:
+		return d.withPartitions(d.origin.declared.Fields(), d.origin.declared.Metadata())
+	}
+	return nil
+}
+
+// withPartitions appends the partition columns. A key that is already a column keeps its place and takes the key's type.
+func (d *Dataset) withPartitions(fields []arrow.Field, metadata arrow.Metadata) *arrow.Schema {
+	for _, key := range d.partitions {
+		if i := indexOf(fields, key.Name); i >= 0 {
+			fields[i] = key
+		} else {
+			fields = append(fields, key)
+		}
+	}
+	return arrow.NewSchema(fields, &metadata)
+}
+
+func indexOf(fields []arrow.Field, name string) int {
+	return slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == name })
+}

@@ -1,0 +1,211 @@
+// Package discover finds the data files that a list of folders, files and globs names. It opens none of them.
+package discover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/storage"
+)
+
+const concurrency = 32
+
+// Options steers [Find].
+type Options struct {
+	Locator
+	Format        Format // empty to go by the names
+	IncludeHidden bool
+}
+
+// Result is either a Lance dataset or a list of files.
+type Result struct {
+	Format  Format
+	Table   string   // the URI of a Lance dataset
+	Files   []File   // in path order, each once
+	Ignored []string // visible files that are not data
+}
+
+// File is a data file.
+type File struct {
+	URI     string
+	Size    int64
+	ModTime time.Time
+	Stamp   string
+	Rows    int64    // as a manifest gives it, else -1
+	Folders []string // the names of the folders above the file, from the root down
+	Base    int      // how many of them the user spelled out
+
+	name   string
+	origin origin
+	order  string
+}
+
+// origin is how a file came to be found, from the most deliberate way to the least.
+type origin int
+
+const (
+	named    origin = iota // by its own URI, or in a manifest
+	matched                // by a glob
+	enclosed               // in a folder that was named or matched
+)
+
+// Find lists the data files of uris.
+func Find(ctx context.Context, uris []string, options Options) (Result, error) {
+	if len(uris) == 0 {
+		return Result{}, failure.Invalid.Errorf("no URI to read")
+	}
+	results := make([]Result, len(uris))
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	for i, uri := range uris {
+		group.Go(func() (err error) {
+			results[i], err = options.resolve(groupCtx, uri)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Result{}, err
+	}
+	var files []File
+	for _, result := range results {
+		if result.Table != "" {
+			return options.table(result.Table, results)
+		}
+		files = append(files, result.Files...)
+	}
+	return choose(distinct(files), options.Format, describe(uris))
+}
+
+func (o Options) table(uri string, all []Result) (Result, error) {
+	if slices.ContainsFunc(all, func(r Result) bool { return r.Table != uri }) {
+		return Result{}, failure.Invalid.Errorf("%s is a Lance dataset, which cannot be read in a list with other sources", uri)
+	}
+	if o.Format != "" && o.Format != Lance {
+		return Result{}, failure.Invalid.Errorf("%s is a Lance dataset, but the format is %s", uri, o.Format)
+	}
+	return Result{Format: Lance, Table: uri}, nil
+}
+
+// resolve takes uri literally if there is such a file or folder, and else as a glob.
+func (o Options) resolve(ctx context.Context, given string) (Result, error) {
+	uri, err := o.canonical(ctx, given)
+	if err != nil {
+		return Result{}, err
+	}
+	root, names := o.segments(uri)
+	if len(names) > 0 {
+		store, key, err := o.Object(ctx, uri)
+		if err != nil {
+			return Result{}, err
+		}
+		// Some tools mark a folder in a bucket with an empty object of the same name.
+		info, err := store.Stat(ctx, key)
+		if err == nil && (info.Size > 0 || o.IsLocal(uri) || path.Ext(key) != "") {
+			dir, _ := o.split(uri)
+			return Result{Files: []File{o.file(dir, names[:len(names)-1], info, named)}}, nil
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return Result{}, err
+		}
+	}
+	result, exists, err := o.folder(ctx, uri, names)
+	fixed := slices.IndexFunc(names, isPattern)
+	switch {
+	case err != nil:
+		return Result{}, err
+	case !exists && fixed >= 0:
+		result.Files, err = o.glob(ctx, o.join(root, path.Join(names[:fixed]...)), names[:fixed], names[fixed:])
+	case !exists:
+		return Result{}, failure.BadInput.Errorf("no files match %s: it does not exist or is empty", given)
+	}
+	if err == nil && result.Table == "" && len(result.Files) == 0 {
+		hint := ""
+		if !o.IncludeHidden {
+			hint = " (names that begin with . or _ are skipped unless ignore_hidden is false)"
+		}
+		err = failure.BadInput.Errorf("no files match %s%s", given, hint)
+	}
+	return result, err
+}
+
+func (o Options) folder(ctx context.Context, uri string, names []string) (result Result, exists bool, err error) {
+	store, err := o.Folder(ctx, uri)
+	if err != nil {
+		return result, false, err
+	}
+	entries, err := store.List(ctx, "")
+	if err != nil || len(entries) == 0 {
+		return result, false, err
+	}
+	if slices.ContainsFunc(entries, func(e storage.Info) bool { return e.IsDir && e.Key == "_versions" }) {
+		return Result{Table: uri}, true, nil
+	}
+	if o.isFileSet(entries) {
+		result.Files, err = o.fileSet(ctx, store, uri, names, entries)
+		return result, true, err
+	}
+	if slices.ContainsFunc(entries, func(e storage.Info) bool { return e.IsDir && o.isVisible(e.Key) }) {
+		if entries, err = o.walk(ctx, store, uri, "", o.isVisible); err != nil {
+			return result, true, err
+		}
+	}
+	for _, entry := range entries {
+		if !entry.IsDir && o.isVisible(path.Base(entry.Key)) {
+			result.Files = append(result.Files, o.file(uri, names, entry, enclosed))
+		}
+	}
+	return result, true, nil
+}
+
+// file describes an object whose key is relative to base.
+func (o Options) file(base string, baseNames []string, info storage.Info, how origin) File {
+	below := strings.Split(info.Key, "/")
+	uri := o.join(base, info.Key)
+	return File{
+		URI: uri, Size: info.Size, ModTime: info.ModTime, Stamp: info.Stamp, Rows: -1,
+		Folders: append(slices.Clip(baseNames), below[:len(below)-1]...), Base: len(baseNames),
+		name: below[len(below)-1], origin: how, order: uri,
+	}
+}
+
+// distinct orders files by path, and keeps one of those that several URIs found.
+func distinct(files []File) []File {
+	slices.SortFunc(files, func(a, b File) int {
+		return cmp.Or(strings.Compare(a.URI, b.URI), cmp.Compare(a.origin, b.origin), strings.Compare(a.order, b.order))
+	})
+	kept := files[:0]
+	for _, file := range files {
+		if last := len(kept) - 1; last >= 0 && kept[last].URI == file.URI {
+			kept[last].Base = min(kept[last].Base, file.Base)
+		} else {
+			kept = append(kept, file)
+		}
+	}
+	slices.SortStableFunc(kept, func(a, b File) int { return strings.Compare(a.order, b.order) })
+	return kept
+}
+
+// checkName refuses a name that would not survive in a stored plan.
+func (f File) checkName() error {
+	if !utf8.ValidString(f.URI) {
+		return failure.BadInput.Errorf("%q: the path is not UTF-8 text; rename it", f.URI)
+	}
+	return nil
+}
+
+func describe(uris []string) string {
+	const shown = 3
+	if len(uris) > shown {
+		return strings.Join(uris[:shown], ", ") + ", ..."
+	}
+	return strings.Join(uris, ", ")
+}

@@ -1,0 +1,141 @@
+package discover
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+// Format names a file format as a pipeline does.
+type Format string
+
+// The formats.
+const (
+	Parquet Format = "parquet"
+	IPC     Format = "ipc"
+	JSONL   Format = "jsonl"
+	CSV     Format = "csv"
+	Lance   Format = "lance"
+)
+
+// Formats lists them all.
+var Formats = []Format{Parquet, IPC, JSONL, CSV, Lance}
+
+var formatOfExtension = map[string]Format{
+	".parquet": Parquet, ".parq": Parquet, ".pq": Parquet, ".pqt": Parquet,
+	".arrow": IPC, ".arrows": IPC, ".ipc": IPC, ".feather": IPC,
+	".jsonl": JSONL, ".ndjson": JSONL, ".jsonlines": JSONL, ".json": JSONL,
+	".csv": CSV, ".tsv": CSV,
+	".lance": Lance,
+}
+
+var (
+	// Codecs that cannot be read are here too, so that their files fail instead of being passed over.
+	compressionSuffixes = []string{".gz", ".gzip", ".zst", ".zstd", ".snappy", ".bz2", ".xz", ".lz4", ".br", ".zip"}
+	// A suffix such as .0001 or .parquet-00001-of-00010 says nothing of a file's type.
+	sequenceSuffix = regexp.MustCompile(`^\.\d|-of-\d+$`)
+	// What tools and people leave beside data.
+	companionName = regexp.MustCompile(`(?i)^(readme|licen[sc]e|notice|makefile|manifest|_success|_metadata|_common_metadata|_committed_\d+|_started_\d+|\.ds_store)(\.txt)?$|\.(crc|md)$|~$`)
+)
+
+// extension returns the lower-case extension that tells the file's type, if it has one.
+func (f File) extension() string {
+	name := strings.ToLower(f.name)
+	if suffix := path.Ext(name); slices.Contains(compressionSuffixes, suffix) {
+		name = strings.TrimSuffix(name, suffix)
+		if suffix == ".zip" && formatOfExtension[path.Ext(name)] == "" {
+			return suffix
+		}
+	}
+	if extension := path.Ext(name); !sequenceSuffix.MatchString(extension) {
+		return extension
+	}
+	return ""
+}
+
+// isLoose reports a Lance file that may belong to a dataset or an unfinished set, where its rows alone would mislead.
+func (f File) isLoose() bool {
+	if formatOfExtension[f.extension()] != Lance || f.origin == named {
+		return false
+	}
+	n := len(f.Folders)
+	return f.origin == enclosed || n >= 2 && f.Folders[n-1] == "data" && path.Ext(f.Folders[n-2]) == ".lance"
+}
+
+// choose settles the format and separates data from what merely lies beside it.
+func choose(files []File, format Format, uris string) (Result, error) {
+	if format == "" {
+		var err error
+		if format, err = guessFormat(files, uris); err != nil {
+			return Result{}, err
+		}
+	}
+	hasFormatsName := slices.ContainsFunc(files, func(f File) bool { return formatOfExtension[f.extension()] == format })
+	result := Result{Format: format}
+	for _, file := range files {
+		if file.isData(format, hasFormatsName) {
+			if err := file.checkName(); err != nil {
+				return Result{}, err
+			}
+			result.Files = append(result.Files, file)
+		} else {
+			result.Ignored = append(result.Ignored, file.URI)
+		}
+	}
+	if len(result.Files) > 0 {
+		return result, nil
+	}
+	if i := slices.IndexFunc(files, File.isLoose); i >= 0 && format == Lance {
+		return Result{}, failure.BadInput.Errorf("%s is neither a Lance dataset nor a complete set of Lance files: it has no _versions folder and no %s. "+
+			"It holds %s: name the dataset that this belongs to, or finish the job that writes the set", uris, manifestName, files[i].URI)
+	}
+	return Result{}, failure.BadInput.Errorf("no %s files match %s; it holds only others, such as %s", format, uris, files[0].URI)
+}
+
+// isData errs on the side of reading: a file that turns out not to be data fails by name, but one passed over loses rows.
+func (f File) isData(format Format, hasFormatsName bool) bool {
+	extension := f.extension()
+	switch own, known := formatOfExtension[extension]; {
+	case f.origin == named:
+		return true
+	case known:
+		return own == format && !f.isLoose() || f.origin == matched && !hasFormatsName
+	case format == Lance, f.Size == 0, companionName.MatchString(f.name):
+		return false
+	}
+	return extension == "" || !hasFormatsName
+}
+
+func guessFormat(files []File, uris string) (Format, error) {
+	var first *File
+	var format, fallback Format
+	for i, file := range files {
+		extension := file.extension()
+		switch own := formatOfExtension[extension]; {
+		case own == "":
+		case file.isLoose():
+			fallback = Lance
+		case extension == ".json" && file.origin != named:
+			// Beside another format, these are descriptions such as dataset_info.json.
+			if fallback == "" {
+				fallback = JSONL
+			}
+		case first == nil:
+			first, format = &files[i], own
+		case own != format:
+			return "", failure.Invalid.Errorf("%s holds more than one format: %s is %s and %s is %s; set format, or use a glob such as **/*%s",
+				uris, first.URI, format, file.URI, own, path.Ext(first.name))
+		}
+	}
+	if format == "" {
+		format = fallback
+	}
+	if format == "" {
+		return "", failure.Invalid.Errorf("no data files match %s: the format of %s does not show in its name; "+
+			"if it is data, set format to parquet, ipc, jsonl, csv or lance", uris, files[0].URI)
+	}
+	return format, nil
+}

@@ -1,0 +1,70 @@
+package format
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet"
+)
+
+// parquetFile counts its spans in row groups.
+type parquetFile struct {
+	*parquet.File
+	isLocal bool
+}
+
+// OpenParquet reads a Parquet file's footer.
+func OpenParquet(_ context.Context, in Input) (File, error) {
+	file, err := parquet.Open(in.ReaderAt, in.Size, in.Name)
+	if err == nil && in.Declared != nil {
+		file = file.WithDeclared(in.Declared)
+	}
+	return parquetFile{file, in.IsLocal}, err
+}
+
+func (f parquetFile) Survey(context.Context, SurveyOptions) (Layout, error) {
+	layout := Layout{Schema: f.Schema()}
+	for i, group := range f.RowGroups() {
+		layout.Parts = append(layout.Parts, Part{Span{int64(i), int64(i) + 1}, group.Rows, group.Bytes})
+	}
+	return layout, nil
+}
+
+func (f parquetFile) Read(ctx context.Context, request Request) (Batches, error) {
+	if err := request.check(f.Schema()); err != nil {
+		return nil, err
+	}
+	groups, err := indices(request.Spans, len(f.RowGroups()))
+	if err != nil {
+		return nil, err
+	}
+	own := parquet.Request{
+		Columns: present(f.Schema(), request.Fields), RowGroups: groups,
+		BatchRows: request.RowsPerBatch(0), Local: f.isLocal, Allocator: request.Allocator,
+	}
+	if filter := request.Filter; filter != nil {
+		own.Filter = &parquet.Filter{Columns: present(f.Schema(), filter.Fields), Eval: filter.Eval}
+	}
+	reader, err := f.File.Read(ctx, own)
+	if err != nil {
+		return nil, err
+	}
+	return recordReader{reader}, nil
+}
+
+// indices lists the parts in spans, or all of them if spans is nil.
+func indices(spans []Span, count int) ([]int, error) {
+	if spans == nil {
+		spans = []Span{{0, int64(count)}}
+	}
+	list := []int{}
+	for _, span := range spans {
+		if span.Start < 0 || span.End > int64(count) {
+			return nil, fmt.Errorf("parts %d to %d were planned, but the file has %d", span.Start, span.End, count)
+		}
+		for i := span.Start; i < span.End; i++ {
+			list = append(list, int(i))
+		}
+	}
+	return list, nil
+}

@@ -1,0 +1,222 @@
+package dataset
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/dataset/internal/format"
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+// ShardOptions steers how a plan divides the rows.
+//
+// Without any, a Lance dataset gets a shard for each fragment, and files are packed into shards of 32 to 256 MiB,
+// depending on their total size. A Parquet row group, an Arrow record batch, an Arrow stream, a CSV file and
+// a compressed text file are never divided, so one that exceeds a target is a shard by itself.
+type ShardOptions struct {
+	// NumShards asks for so many shards of about equal size, or as many as can be made.
+	// With a target too, those that exceed it are divided further.
+	NumShards int
+	// TargetBytes is the most stored bytes in a shard.
+	TargetBytes int64
+	// TargetRows is the most rows in a shard, before the filter. It is estimated for text and Arrow IPC.
+	// Only this option divides a fragment of a Lance dataset.
+	TargetRows int64
+	// Keep holds an earlier plan's shards. Those whose inputs are unchanged and still adjacent stay as they are,
+	// whatever the other options say.
+	Keep []Shard
+	// IgnoreDeletions makes Keep and [Source.Key] disregard which rows of a Lance dataset are deleted,
+	// except in a shard that MaxRows cuts.
+	IgnoreDeletions bool
+	// Progress is called, never concurrently, as footers are read, and with done equal to total while
+	// the row where MaxRows ends is sought.
+	Progress func(done, total int)
+}
+
+// Plan divides a scan into shards, whose rows in this order are the scan's. It has none if no row can match.
+type Plan struct {
+	Source *Source `json:"source"`
+	Shards []Shard `json:"shards"`
+	Stats  Stats   `json:"stats"`
+}
+
+// unit is the least that a shard can hold.
+type unit struct {
+	format.Part
+	file      *survey
+	load      float64 // its rows, estimated if need be
+	isPartial bool    // a range of a Lance fragment, which shares a shard with nothing
+	passing   int64   // the rows that it gives; known only under MaxRows
+	isCut     bool    // MaxRows ends before the unit does
+}
+
+type planner struct {
+	ShardOptions
+	origin origin
+	query  *query
+}
+
+// Plan reads the footers of all files that survive partition pruning, unifies their schemas and packs the row groups
+// that might match into shards. It decodes data only to find where MaxRows ends, and then only the filter's columns.
+func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error) {
+	if options.NumShards < 0 || options.TargetBytes < 0 || options.TargetRows < 0 {
+		return nil, failure.Invalid.Errorf("the number of shards and their target sizes cannot be negative")
+	}
+	if options.Progress == nil {
+		options.Progress = func(int, int) {}
+	}
+	d := s.dataset
+	survivors, err := s.prune()
+	if err != nil {
+		return nil, err
+	}
+	surveys, err := s.surveyAll(ctx, survivors, options.TargetRows > 0 || d.origin.format == JSONL, options.Progress)
+	if err != nil {
+		return nil, err
+	}
+	p := &planner{ShardOptions: options, origin: d.origin}
+	if p.query, err = s.bind(ctx, survivors, surveys); err != nil {
+		return nil, err
+	}
+	if err := p.checkInputs(surveys); err != nil {
+		return nil, err
+	}
+	units, stats := p.selectUnits(surveys)
+	if units, err = p.divide(ctx, units); err != nil {
+		return nil, err
+	}
+	if s.options.MaxRows > 0 {
+		isReached := false
+		if units, isReached, err = p.cut(ctx, units, s.options.MaxRows, len(surveys)); err != nil {
+			return nil, err
+		} else if isReached {
+			stats = stats[:slices.Index(surveys, units[len(units)-1].file)+1]
+		}
+	}
+	plan := &Plan{Source: newSource(d.origin, p.query, options.IgnoreDeletions), Shards: p.pack(units)}
+	plan.Stats.FragmentsPruned = int64(len(d.members) - len(survivors))
+	for _, ofFile := range stats {
+		plan.Stats.add(ofFile)
+	}
+	return plan, nil
+}
+
+// checkInputs finds now what would fail a shard later. It also stamps the fragments of a Lance dataset,
+// which takes knowing the columns.
+func (p *planner) checkInputs(surveys []*survey) error {
+	if p.origin.table != nil {
+		columns := p.query.neededColumns()
+		for _, file := range surveys {
+			file.Stamp = p.origin.table.Fingerprint(file.ID, columns)
+		}
+		return p.origin.table.Check(columns)
+	}
+	if p.origin.format.isText() {
+		return nil // parsed straight to the dataset's types
+	}
+	isChecked := map[*arrow.Schema]bool{}
+	for _, file := range surveys {
+		if !isChecked[file.Schema] {
+			if err := p.query.checkFile(file.input, file.Schema, p.origin.declared != nil); err != nil {
+				return err
+			}
+			isChecked[file.Schema] = true
+		}
+	}
+	return nil
+}
+
+// selectUnits returns what might hold matching rows, and the statistics of each file.
+func (p *planner) selectUnits(surveys []*survey) (units []unit, stats []Stats) {
+	stats = make([]Stats, len(surveys))
+	for i, file := range surveys {
+		var parts []format.Part
+		parts, stats[i] = p.query.selectParts(file)
+		if file.bounds = nil; p.origin.table == nil && (countRows(parts) == 0 || file.Size == 0) {
+			continue
+		}
+		for _, part := range parts {
+			load := float64(part.Rows)
+			if part.Rows == format.Unknown {
+				load = float64(file.EstimatedRows) / float64(len(file.Parts))
+			}
+			units = append(units, unit{Part: part, file: file, load: load})
+		}
+	}
+	return units, stats
+}
+
+// cut returns the leading units that give maxRows rows, and whether there are that many.
+func (p *planner) cut(ctx context.Context, units []unit, maxRows int64, files int) (_ []unit, isReached bool, err error) {
+	counter := counter{origin: p.origin, progress: func() { p.Progress(files, files) }}
+	defer counter.close()
+	if counter.query, err = newQuery(selection{Columns: []string{}, Filter: p.query.Filter}, p.query.schema); err != nil {
+		return nil, false, err
+	}
+	for i := range units {
+		u := &units[i]
+		switch u.passing = u.Rows; {
+		case u.Rows == format.Unknown:
+			// Looking for one more row could mean reading far, and into faults that are no concern of this scan.
+			u.passing, err = counter.count(ctx, u, maxRows)
+			u.isCut = u.passing >= maxRows
+		case p.query.program != nil:
+			u.passing, err = counter.count(ctx, u, min(maxRows, u.Rows)+1)
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		if u.passing >= maxRows {
+			u.isCut, u.passing = u.isCut || u.passing > maxRows, maxRows
+			return units[:i+1], true, nil
+		}
+		maxRows -= u.passing
+	}
+	return units, false, nil
+}
+
+// counter counts the rows that pass the filter, keeping a file open from one of its units to the next.
+type counter struct {
+	origin   origin
+	query    *query
+	progress func()
+	of       *survey
+	file     *opened
+}
+
+// count may stop once it has enough.
+func (c *counter) count(ctx context.Context, u *unit, enough int64) (rows int64, err error) {
+	if c.of != u.file {
+		c.close()
+		if c.file, err = c.origin.open(ctx, u.file.input); err != nil {
+			return 0, err
+		}
+		c.of = u.file
+	}
+	cursor, err := c.query.newCursor(ctx, c.file, cursorOptions{spans: []format.Span{u.Span}, limit: enough, declared: c.origin.declared != nil})
+	if err != nil {
+		return 0, c.file.explain(ctx, err)
+	}
+	defer cursor.close()
+	for rows < enough {
+		c.progress()
+		batch, err := cursor.next()
+		if err != nil {
+			return 0, c.file.explain(ctx, err)
+		} else if batch == nil {
+			break
+		}
+		rows += batch.NumRows()
+		batch.Release()
+	}
+	return rows, nil
+}
+
+func (c *counter) close() {
+	if c.file != nil {
+		c.file.close()
+	}
+	c.of, c.file = nil, nil
+}

@@ -1,0 +1,164 @@
+package dataset
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/failure"
+)
+
+// ScanOptions says which rows and columns to read. The zero value reads everything.
+type ScanOptions struct {
+	// Columns are the top-level columns to return, in order. Nil is all of them, and empty gives only row counts.
+	Columns []string
+	// Filter keeps the rows where it is true. It may use columns that are not returned.
+	Filter expr.Expr
+	// BatchSize is the most rows in a batch. Zero chooses by the rows' size.
+	BatchSize int
+	// MaxRows stops after so many rows have passed the filter. Zero is no limit.
+	MaxRows int64
+	// UnifySchemas makes a reader take its schema from all files that survive partition pruning, as a plan does.
+	// Otherwise it is the first one's, and a later file with more columns or wider values is an error.
+	UnifySchemas bool
+	Allocator    memory.Allocator
+}
+
+// Stats counts what a filter saved. Files past the last row of MaxRows are neither scanned nor pruned.
+type Stats struct {
+	// FragmentsScanned counts the files that were opened, or the fragments of a Lance dataset.
+	FragmentsScanned int64 `json:"fragments_scanned"`
+	// FragmentsPruned counts the files that their partition values ruled out.
+	FragmentsPruned int64 `json:"fragments_pruned"`
+	// RowGroupsSelected and RowGroupsSkipped add up to the row groups of the scanned Parquet files.
+	RowGroupsSelected int64 `json:"row_groups_selected"`
+	RowGroupsSkipped  int64 `json:"row_groups_skipped"`
+}
+
+func (s *Stats) add(other Stats) {
+	s.FragmentsScanned += other.FragmentsScanned
+	s.FragmentsPruned += other.FragmentsPruned
+	s.RowGroupsSelected += other.RowGroupsSelected
+	s.RowGroupsSkipped += other.RowGroupsSkipped
+}
+
+// Scanner is a way to read a dataset. It holds no resources, and is safe for concurrent use.
+type Scanner struct {
+	dataset *Dataset
+	options ScanOptions
+
+	mu       sync.Mutex
+	resolved *resolved
+}
+
+// resolved is what a reader needs before its first batch.
+type resolved struct {
+	query     *query
+	survivors []member
+}
+
+// Scanner does no I/O. It checks the columns and the filter at once if the schema is declared or is a
+// Lance dataset's, and else when [Scanner.Schema], a reader or a plan has read it.
+func (d *Dataset) Scanner(options ScanOptions) (*Scanner, error) {
+	if options.BatchSize < 0 || options.MaxRows < 0 {
+		return nil, failure.Invalid.Errorf("the batch size and the row limit cannot be negative")
+	}
+	options.Columns = slices.Clone(options.Columns)
+	for i, name := range options.Columns {
+		if slices.Contains(options.Columns[:i], name) {
+			return nil, failure.Invalid.Errorf("column %q is listed twice", name)
+		}
+	}
+	s := &Scanner{dataset: d, options: options}
+	if schema := d.knownSchema(); schema != nil {
+		if _, err := newQuery(s.selection(), schema); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *Scanner) selection() selection {
+	return selection{s.options.Columns, s.options.Filter, s.options.BatchSize}
+}
+
+// Schema returns the schema of a reader's batches. Unless it is declared, it is read from the first file that
+// survives partition pruning, or from the first file of all if none does.
+func (s *Scanner) Schema(ctx context.Context) (*arrow.Schema, error) {
+	r, err := s.resolve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return r.query.output, nil
+}
+
+func (s *Scanner) resolve(ctx context.Context) (*resolved, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.resolved != nil {
+		return s.resolved, nil
+	}
+	survivors, err := s.prune()
+	if err != nil {
+		return nil, err
+	}
+	var surveys []*survey
+	if s.dataset.knownSchema() == nil && s.options.UnifySchemas {
+		if surveys, err = s.surveyAll(ctx, survivors, false, nil); err != nil {
+			return nil, err
+		}
+	}
+	q, err := s.bind(ctx, survivors, surveys)
+	if err != nil {
+		return nil, err
+	}
+	s.resolved = &resolved{q, survivors}
+	return s.resolved, nil
+}
+
+// bind checks the selection against the known schema, that of the surveys, or else that of the first file.
+func (s *Scanner) bind(ctx context.Context, survivors []member, surveys []*survey) (*query, error) {
+	if schema := s.dataset.knownSchema(); schema != nil {
+		return newQuery(s.selection(), schema)
+	}
+	if len(survivors) == 0 {
+		survivors = s.dataset.members
+	}
+	// A text file without rows shows no types.
+	for isDone := len(surveys) > 0; !isDone; {
+		next, err := s.survey(ctx, survivors[len(surveys)], len(surveys), false)
+		if err != nil {
+			return nil, err
+		}
+		surveys = append(surveys, next)
+		isDone = !s.dataset.origin.format.isText() || next.EstimatedRows > 0 || len(surveys) == len(survivors)
+	}
+	schema, err := s.unify(surveys)
+	if err != nil {
+		return nil, err
+	}
+	return newQuery(s.selection(), schema)
+}
+
+// Reader streams the rows in order. It does no I/O until it is asked for a batch or its schema,
+// and then has one file open at a time. It stops when ctx ends.
+func (s *Scanner) Reader(ctx context.Context) *Reader {
+	return newReader(ctx, func(ctx context.Context) (*scan, error) {
+		r, err := s.resolve(ctx)
+		if err != nil {
+			return nil, err
+		}
+		pieces := make([]piece, len(r.survivors))
+		for i, m := range r.survivors {
+			pieces[i] = piece{input: m.input, Rows: m.rows, Bytes: m.Size}
+		}
+		return &scan{
+			origin: s.dataset.origin, query: r.query, pieces: pieces, limit: s.options.MaxRows,
+			pruned: int64(len(s.dataset.members) - len(pieces)), allocator: s.options.Allocator,
+		}, nil
+	})
+}

@@ -64,7 +64,7 @@ type queue[T any] struct{ items, storage []T }
 func (q *queue[T]) extend(n int) []T {
 	have := len(q.items)
 	if have == 0 || have+n > cap(q.items) {
-		q.storage = slices.Grow(append(q.storage[:0], q.items...), n)
+		q.storage = slices.Grow(append(q.storage[:0], q.items...), have+n)
 		q.items = q.storage
 	}
 	q.items = q.items[:have+n]
@@ -84,8 +84,8 @@ func newColumn(leaf *node, mem, scratch memory.Allocator) *column {
 	return &column{node: leaf, mem: mem, width: physicalWidth(leaf.element), convert: conversionOf(leaf), pages: pageReader{mem: scratch}}
 }
 
-func (c *column) open(chunk *format.Chunk, source chunkSource) {
-	c.pages = pageReader{source: source, chunk: chunk, mem: c.pages.mem, storage: c.pages.storage}
+func (c *column) open(chunk *format.Chunk, source chunkSource, w writer) {
+	c.pages = pageReader{source: source, chunk: chunk, writer: w, mem: c.pages.mem, storage: c.pages.storage}
 	c.chunkLeft = chunk.Entries
 }
 

@@ -49,6 +49,7 @@ func (f *File) chunkRange(c *format.Chunk) (start, end int64, err error) {
 type pageReader struct {
 	source  chunkSource
 	chunk   *format.Chunk
+	writer  writer
 	mem     memory.Allocator
 	ahead   []byte // read from source and not used yet
 	storage []byte // of ahead
@@ -93,35 +94,53 @@ func newPage(mem memory.Allocator, size int) (*memory.Buffer, []byte) {
 
 // body returns a page's uncompressed bytes, and the buffer that owns them.
 func (p *pageReader) body(h *format.PageHeader) (*memory.Buffer, []byte, error) {
-	stored, raw := newPage(p.mem, h.Bytes)
-	defer stored.Release()
-	n := copy(raw, p.ahead)
-	p.ahead = p.ahead[n:]
-	if err := p.source.read(raw[n:]); err != nil {
-		return nil, nil, err
-	}
-	if h.HasCRC && crc32.ChecksumIEEE(raw) != h.CRC {
-		return nil, nil, errors.New("a page does not match its checksum")
-	}
-	levels, size := h.RepBytes+h.DefBytes, h.UncompressedBytes
-	if levels > min(h.Bytes, size) {
+	codec, size := encoding.Codec(p.chunk.Codec), h.UncompressedBytes
+	plain := h.RepBytes + h.DefBytes // what precedes the compressed part
+	switch {
+	case plain > min(h.Bytes, size):
 		return nil, nil, errors.New("a page is smaller than its levels")
-	}
-	codec := encoding.Codec(p.chunk.Codec)
-	if codec == encoding.Uncompressed || h.Uncompressed {
-		stored.Retain()
-		return stored, raw, nil
-	}
-	if !codec.Plausible(h.Bytes, size) || int64(size) > max(trustedPageBytes, p.chunk.UncompressedBytes) {
+	case codec == encoding.Uncompressed || h.Uncompressed && !p.writer.before("parquet-cpp", 2): // It compressed regardless.
+		plain, size = h.Bytes, h.Bytes
+	case !codec.Plausible(h.Bytes, size) || int64(size) > max(trustedPageBytes, p.chunk.UncompressedBytes):
 		return nil, nil, fmt.Errorf("a page of %d bytes claims to expand to %d", h.Bytes, size)
 	}
+	var checksum uint32
+	read := func(dst []byte) error {
+		n := copy(dst, p.ahead)
+		p.ahead = p.ahead[n:]
+		err := p.source.read(dst[n:])
+		if h.HasCRC {
+			checksum = crc32.Update(checksum, crc32.IEEETable, dst)
+		}
+		return err
+	}
 	buffer, data := newPage(p.mem, size)
-	copy(data, raw[:levels])
-	if err := codec.Decompress(data[levels:], raw[levels:]); err != nil {
+	err := read(data[:plain])
+	if err == nil {
+		err = p.decompress(codec, data[plain:], h.Bytes-plain, read)
+	}
+	if err == nil && h.HasCRC && checksum != h.CRC {
+		err = errors.New("a page does not match its checksum")
+	}
+	if err != nil {
 		buffer.Release()
 		return nil, nil, err
 	}
 	return buffer, data, nil
+}
+
+func (p *pageReader) decompress(codec encoding.Codec, dst []byte, compressed int, read func([]byte) error) error {
+	if codec.Streams(compressed, len(dst)) {
+		window := arrowx.NewDirtyBuffer(p.mem, min(compressed, encoding.SnappyWindow))
+		defer window.Release()
+		return encoding.StreamSnappy(dst, window.Bytes(), compressed, read)
+	}
+	src := arrowx.NewDirtyBuffer(p.mem, compressed)
+	defer src.Release()
+	if err := read(src.Bytes()); err != nil {
+		return err
+	}
+	return codec.Decompress(dst, src.Bytes())
 }
 
 // splitPage returns the three sections of a data page.

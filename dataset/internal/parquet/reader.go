@@ -18,6 +18,8 @@ import (
 const (
 	defaultBatchRows  = 64 << 10
 	defaultBatchBytes = 4 << 20
+	// leastColumnBytes raises the default for wide tables, whose batches would have few rows.
+	leastColumnBytes = 32 << 10
 	// roomyBatchBytes is the default for a caller who asks for a number of rows.
 	roomyBatchBytes = 128 << 20
 	// maxBatchBytes keeps 32-bit offsets from overflowing.
@@ -86,7 +88,8 @@ func (f *File) newReader(ctx context.Context, req Request) (*reader, error) {
 	r := &reader{ctx: ctx, file: f, schema: arrow.NewSchema(fieldsOf(output), &metadata), batchRows: cmp.Or(req.BatchRows, defaultBatchRows)}
 	r.references.Store(1)
 
-	budget := defaultBatchBytes
+	leaves := len(parentOf(output, place{}, nil).leaves)
+	budget := min(max(defaultBatchBytes, leaves*leastColumnBytes), roomyBatchBytes)
 	if req.BatchRows > 0 || req.BatchBytes > 0 {
 		budget = int(min(cmp.Or(req.BatchBytes, roomyBatchBytes), maxBatchBytes))
 	}
@@ -173,7 +176,7 @@ func (r *reader) openGroup() {
 	r.groups, r.group = r.groups[1:], planned.index
 	for i, c := range r.columns {
 		c.close()
-		c.open(&group.Chunks[c.index], planned.sources[i])
+		c.open(&group.Chunks[c.index], planned.sources[i], r.file.writer)
 	}
 	for _, source := range planned.sources[:len(r.main.columns)] {
 		source.prefetch()

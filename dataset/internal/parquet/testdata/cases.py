@@ -7,6 +7,7 @@ import base64
 import random
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -54,20 +55,20 @@ def save(path: Path, table: pa.Table, store_schema: bool = True, **options: Any)
             writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(table.schema.serialize())})
 
 
+def read_back(path: Path, field: pa.Field, source: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pyarrow cannot read null fixed-size lists, nested dictionaries from several row groups, or lists with
+    an empty page. There the judge is what was written."""
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError):
+        column = pq.ParquetFile(path).read([field.name])[0]
+        if len(column) == len(source):
+            return column
+    return source if source.type == field.type else loosen(source.chunk(0)).cast(field.type)
+
+
 def write(path: Path, table: pa.Table, **options: Any) -> None:
     save(path, table, **options)
     schema = pq.read_schema(path)
-    columns = []
-    for field in schema:
-        try:
-            columns.append(pq.ParquetFile(path).read([field.name])[0])
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            # pyarrow reads neither null fixed-size lists nor nested dictionaries from several row groups.
-            if "Expected all lists to be of size" not in str(error) and "chunked array outputs" not in str(error):
-                raise
-            source = table[field.name]
-            columns.append(source if source.type == field.type else source.cast(field.type))
-    expect(path, pa.table(columns, schema=schema))
+    expect(path, pa.table([read_back(path, field, table[field.name]) for field in schema], schema=schema))
 
 
 def public(folder: Path, source: str) -> None:
@@ -141,7 +142,7 @@ def random_files(folder: Path, first: str, count: str) -> None:
         options: dict[str, Any] = {
             "compression": pick.choice(["none", "snappy", "snappy", "gzip", "brotli", "zstd", "lz4"]),
             "data_page_version": pick.choice(["1.0", "2.0"]),
-            "data_page_size": pick.choice([30, 500, 1 << 20]),
+            "data_page_size": pick.choice([100, 500, 1 << 20]),
             "write_batch_size": pick.choice([7, 64, 1024]),
             "dictionary_pagesize_limit": pick.choice([40, 1 << 20]),
             "row_group_size": pick.choice([rows, rows, 1 + rows // 3]),

@@ -132,12 +132,14 @@ func (s *Schema) MaxID() int32 {
 	return highest
 }
 
-// Shifted returns a copy with delta added to every id.
-func (s *Schema) Shifted(delta int32) *Schema {
+// Shifted returns a copy with delta added to every id that is at least from.
+func (s *Schema) Shifted(from, delta int32) *Schema {
 	var shift func(*Field) *Field
 	shift = func(f *Field) *Field {
 		moved := *f
-		moved.ID += delta
+		if f.ID >= from {
+			moved.ID += delta
+		}
 		moved.Children = mapFields(f.Children, shift)
 		return &moved
 	}

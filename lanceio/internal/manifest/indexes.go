@@ -1,0 +1,64 @@
+package manifest
+
+import (
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
+)
+
+// fragmentReuseIndex records compactions that the other indexes have not caught up with.
+const fragmentReuseIndex = "__lance_frag_reuse"
+
+// ParseIndexes decodes the index section.
+func (m *Manifest) ParseIndexes() (*tablepb.IndexSection, error) {
+	section := &tablepb.IndexSection{}
+	if err := proto.Unmarshal(m.Indexes, section); err != nil {
+		return nil, failure.BadInput.Errorf("the index section of version %d is damaged: %w", m.Version, err)
+	}
+	return section, nil
+}
+
+// Uncover keeps the indexes on these fields from answering for these fragments, which Lance then scans instead.
+// It drops an index whose coverage cannot be narrowed with certainty, and returns the names of those.
+func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped []string, err error) {
+	section, err := m.ParseIndexes()
+	if err != nil {
+		return nil, err
+	}
+	// Until a compaction is caught up with, a bitmap names fragments by their former ids.
+	lagging := slices.ContainsFunc(section.Indexes, func(index *tablepb.Index) bool { return index.Name == fragmentReuseIndex })
+	live := roaring.New()
+	for _, f := range m.Fragments {
+		live.Add(uint32(f.Id))
+	}
+	changed := false
+	section.Indexes = slices.DeleteFunc(section.Indexes, func(index *tablepb.Index) bool {
+		if !slices.ContainsFunc(index.Fields, func(id int32) bool { return slices.Contains(fields, id) }) {
+			return false
+		}
+		covered := roaring.New()
+		if readRoaringOffsets(index.Fragments, covered) != nil || lagging && covered.AndCardinality(live) < covered.GetCardinality() {
+			changed, dropped = true, append(dropped, index.Name)
+			return true
+		}
+		if covered.Intersects(fragments) {
+			covered.AndNot(fragments)
+			changed = true
+			index.Fragments, _ = covered.ToBytes() // Writing to memory cannot fail.
+		}
+		return false
+	})
+	if !changed {
+		return nil, nil
+	}
+	if len(section.Indexes) == 0 {
+		m.Indexes = nil
+		return dropped, nil
+	}
+	m.Indexes, err = proto.Marshal(section)
+	return dropped, err
+}

@@ -1,0 +1,186 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
+	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
+	"github.com/lanceflow/lanceflow/lanceio/internal/table"
+	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
+)
+
+// superseded stands in a data file's record for a field that a later file holds.
+const superseded = -2
+
+// columnCommit attaches one file to each of some fragments.
+type columnCommit struct {
+	*commit
+	read       *manifest.Manifest
+	byFragment map[uint64]File
+	// relied are the fragments of the read version that must not have changed.
+	relied map[uint64]*tablepb.Fragment
+}
+
+func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
+	if c.read == nil {
+		if err := c.load(ctx, latest); err != nil {
+			return nil, err
+		}
+	}
+	if conflict := c.rowConflict(latest, since); conflict != nil {
+		return nil, conflict
+	}
+
+	replaced, added := c.splitColumns()
+	firstNewField := max(latest.NextFieldID(), c.FirstNewField)
+	added = added.Shifted(c.FirstNewField, firstNewField-c.FirstNewField)
+	next.Schema = &schema.Schema{Fields: slices.Concat(latest.Schema.Fields, added.Fields), Metadata: latest.Schema.Metadata}
+	var replacedIDs []int32
+	for f := range replaced.All() {
+		replacedIDs = append(replacedIDs, f.ID)
+	}
+
+	var updated []*tablepb.Fragment
+	updatedIDs := roaring.New()
+	for i, f := range next.Fragments {
+		if file, ok := c.byFragment[f.Id]; ok {
+			f = proto.CloneOf(f)
+			f.Files = append(supersede(f.Files, replacedIDs, latest.Schema), c.dataFile(file, firstNewField))
+			next.MarkUpdated(f)
+			next.Fragments[i], updated = f, append(updated, f)
+			updatedIDs.Add(uint32(f.Id))
+		}
+	}
+	if len(replacedIDs) > 0 {
+		var err error
+		if c.dropped, err = next.Uncover(replacedIDs, updatedIDs); err != nil {
+			return nil, err
+		}
+	}
+
+	if len(added.Fields) > 0 {
+		merge := &tablepb.Merge{Fragments: next.Fragments}
+		merge.Fields, merge.SchemaMetadata = next.Schema.Proto()
+		return &tablepb.Transaction{Operation: &tablepb.Transaction_Merge{Merge: merge}}, nil
+	}
+	// This form tells a writer that started before us which fields and fragments its index must leave out.
+	update := &tablepb.Update{UpdatedFragments: updated, Mode: tablepb.Update_REWRITE_COLUMNS}
+	for _, id := range replacedIDs {
+		update.RewrittenFields = append(update.RewrittenFields, uint32(id))
+	}
+	return &tablepb.Transaction{Operation: &tablepb.Transaction_Update{Update: update}}, nil
+}
+
+// load reads the version that the files were computed from, and checks that they line up with its fragments.
+func (c *columnCommit) load(ctx context.Context, latest *manifest.Manifest) (err error) {
+	if c.read = latest; latest.Version != c.ReadVersion {
+		if c.read, err = c.table.Load(ctx, c.ReadVersion); errors.Is(err, table.ErrNotFound) {
+			removed := table.Change{Version: c.ReadVersion, Operation: table.Unknown}
+			return removed.Retryable("clean-up has removed this version, which the columns were computed from")
+		} else if err != nil {
+			return err
+		}
+	}
+	all := c.read.FragmentsByID()
+	c.byFragment, c.relied = map[uint64]File{}, map[uint64]*tablepb.Fragment{}
+	for _, file := range c.files {
+		f := all[file.Fragment]
+		if f == nil || int64(f.PhysicalRows) != file.Rows {
+			return failure.Invalid.Errorf("the data file %q has %d rows for fragment %d, which does not match version %d of %s",
+				file.Name, file.Rows, file.Fragment, c.ReadVersion, c.URI)
+		}
+		c.byFragment[f.Id], c.relied[f.Id] = file, f
+	}
+	// In a new column, the nulls of a fragment without a file are a result too.
+	if _, added := c.splitColumns(); len(added.Fields) > 0 {
+		c.relied = all
+	}
+	return nil
+}
+
+// rowConflict finds a commit after which a computed value would land on the wrong row, on none, or on changed inputs.
+func (c *columnCommit) rowConflict(latest *manifest.Manifest, since []*table.Change) *table.Conflict {
+	if len(since) == 0 {
+		return nil
+	}
+	emptied, toucher := map[uint64]bool{}, map[uint64]*table.Change{}
+	for _, change := range since {
+		for _, id := range change.Touched {
+			switch {
+			case c.relied[id] == nil:
+			case change.Operation == table.Rewrite:
+				return change.Retryable("it compacted fragment %d", id)
+			case change.MovesRows:
+				return change.Retryable("it updated rows of fragment %d", id)
+			}
+			toucher[id] = change
+		}
+		for _, id := range change.Emptied {
+			emptied[id] = true
+		}
+	}
+
+	present := latest.FragmentsByID()
+	inputs := c.watched(latest, c.Inputs)
+	replaced, _ := c.splitColumns()
+	inputsAndOutputs := append(c.watched(latest, replaced.Names()), inputs...)
+	for _, then := range c.read.Fragments {
+		now := present[then.Id]
+		if c.relied[then.Id] == nil || now == nil && emptied[then.Id] {
+			continue
+		}
+		culprit := toucher[then.Id]
+		if culprit == nil {
+			culprit = blame(since, table.Merge, table.Project)
+		}
+		if now == nil || now.PhysicalRows != then.PhysicalRows {
+			return culprit.Retryable("fragment %d is gone, or has other rows", then.Id)
+		}
+		columns := inputs
+		if _, written := c.byFragment[then.Id]; written {
+			columns = inputsAndOutputs
+		}
+		for _, column := range columns {
+			if c.read.Provenance(then, column.then) != latest.Provenance(now, column.now) {
+				return culprit.Retryable("it rewrote column %q in fragment %d", column.then.Name, then.Id)
+			}
+		}
+	}
+	return nil
+}
+
+type columnPair struct{ then, now *schema.Field }
+
+// watched pairs columns of the read version with what they have become, following renames.
+// A column that was dropped has no values to disagree with, so it is left out.
+func (c *columnCommit) watched(latest *manifest.Manifest, names []string) []columnPair {
+	var pairs []columnPair
+	for _, name := range names {
+		then := c.read.Schema.Column(name)
+		if i := slices.IndexFunc(latest.Schema.Fields, func(f *schema.Field) bool { return f.ID == then.ID }); i >= 0 {
+			pairs = append(pairs, columnPair{then, latest.Schema.Fields[i]})
+		} else if now := latest.Schema.Column(name); now != nil {
+			pairs = append(pairs, columnPair{then, now})
+		}
+	}
+	return pairs
+}
+
+// supersede strikes fields from the records of a fragment's files, and drops those that it leaves without a use.
+func supersede(files []*tablepb.DataFile, ids []int32, columns *schema.Schema) []*tablepb.DataFile {
+	return slices.DeleteFunc(files, func(file *tablepb.DataFile) bool {
+		struck := false
+		for i, id := range file.Fields {
+			if slices.Contains(ids, id) {
+				file.Fields[i], struck = superseded, true
+			}
+		}
+		return struck && !slices.ContainsFunc(columns.Fields, func(f *schema.Field) bool { return manifest.Holds(file, f) })
+	})
+}

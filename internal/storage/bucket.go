@@ -6,37 +6,37 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
-	"sync"
+	"time"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
-
-const contentType = "application/octet-stream"
 
 // FromBucket returns a store over a caller's own bucket, which the caller closes.
 // Its PutIfAbsent is only as atomic as the bucket's driver makes it. Its URIs start
 // with bucket:/// and serve only in messages.
 func FromBucket(bucket *blob.Bucket) Store {
+	conn := newConnection(bucket, blobUploader{bucket}, false)
 	return &bucketStore{
 		root:    location{scheme: "bucket"},
-		connect: func() (*connection, error) { return &connection{bucket: bucket, provider: generic{}}, nil },
+		connect: func(context.Context) (*connection, error) { return conn, nil },
 	}
-}
-
-// connection is an open bucket, shared by every store in it.
-type connection struct {
-	bucket *blob.Bucket
-	provider
 }
 
 // bucketStore is a prefix in a gocloud bucket.
 type bucketStore struct {
 	root    location
-	connect func() (*connection, error)
+	connect func(context.Context) (*connection, error)
+}
+
+// object is a name in an open bucket.
+type object struct {
+	*connection
+	name string
+	uri  string
 }
 
 func (s *bucketStore) URI(key string) string { return s.root.join(key).String() }
@@ -50,40 +50,11 @@ func (s *bucketStore) object(ctx context.Context, key string) (object, error) {
 	if err := ctx.Err(); err != nil {
 		return object{}, err
 	}
-	conn, err := s.connect()
+	conn, err := s.connect(ctx)
 	if err != nil {
 		return object{}, fmt.Errorf("%s: %w", s.URI(key), err)
 	}
 	return object{conn, name, s.URI(key)}, nil
-}
-
-// object is a name in an open bucket.
-type object struct {
-	*connection
-	name string
-	uri  string
-}
-
-const errNoObject = absence("no such object")
-
-// fail names the object in a driver's error, and classifies it.
-func (o object) fail(op string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s %s: %w", op, o.uri, o.classify(err))
-}
-
-// failLookup is fail for a request about one object. Such a request can come back as "not found" with no more
-// detail when the whole bucket is missing, so the object counts as absent only in a bucket that is known to exist.
-func (o object) failLookup(ctx context.Context, op string, err error) error {
-	err = o.fail(op, err)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := o.confirmBucket(ctx, o); err != nil {
-			return err
-		}
-	}
-	return err
 }
 
 func (s *bucketStore) Stat(ctx context.Context, key string) (Info, error) {
@@ -91,20 +62,38 @@ func (s *bucketStore) Stat(ctx context.Context, key string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	info, err := o.stat(ctx)
-	info.Key = key
-	return info, err
+	attrs, err := o.attributes(ctx)
+	if err != nil {
+		return Info{}, err
+	}
+	return objectInfo(key, attrs.Size, attrs.ModTime, attrs.MD5, attrs.As), nil
 }
 
-func (o object) stat(ctx context.Context) (Info, error) {
+func (o object) attributes(ctx context.Context) (*blob.Attributes, error) {
 	if o.name == "" {
-		return Info{}, fmt.Errorf("stat %s: %w", o.uri, errNoObject)
+		return nil, &fs.PathError{Op: "stat", Path: o.uri, Err: errNoObject}
 	}
 	attrs, err := o.bucket.Attributes(ctx, o.name)
-	if err != nil {
-		return Info{}, o.failLookup(ctx, "stat", err)
+	return attrs, o.failLookup(ctx, "stat", err)
+}
+
+// objectInfo avoids the modification time where it can: S3 gives it in milliseconds
+// in a listing and in seconds elsewhere.
+func objectInfo(key string, size int64, modTime time.Time, md5 []byte, as func(any) bool) Info {
+	version := versionOf(as)
+	if version == "" {
+		version = fmt.Sprintf("%x-%x", modTime.UnixNano(), md5)
 	}
-	return Info{Size: attrs.Size, ModTime: attrs.ModTime, Stamp: stampOf(attrs.As, attrs.Size, attrs.ModTime, attrs.MD5)}, nil
+	return Info{Key: key, Size: size, ModTime: modTime, Stamp: fmt.Sprintf("%x-%s", size, version)}
+}
+
+func versionOf(as func(any) bool) string {
+	for _, cloud := range clouds {
+		if version := cloud.version(as); version != "" {
+			return strings.Trim(version, `"`)
+		}
+	}
+	return ""
 }
 
 func (s *bucketStore) List(ctx context.Context, dir string) ([]Info, error) {
@@ -128,23 +117,50 @@ func (s *bucketStore) list(ctx context.Context, dir, delimiter string) ([]Info, 
 	var infos []Info
 	for entries := o.bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: delimiter}); ; {
 		entry, err := entries.Next(ctx)
-		if err == io.EOF {
-			sortByKey(infos)
-			return infos, nil
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end of the list
+			break
 		} else if err != nil {
-			return nil, o.fail("list", err)
+			return nil, o.failList("list", err)
 		}
 		name := strings.TrimPrefix(entry.Key, prefix)
 		switch {
 		case entry.IsDir:
-			infos = append(infos, Info{Key: joinKey(dir, strings.TrimSuffix(name, "/")), IsDir: true})
+			infos = append(infos, Info{Key: joinKey(dir, name), IsDir: true})
 		case name == "" || strings.HasSuffix(name, "/"):
-			// Consoles and Hadoop mark a folder with an empty object.
+			// Consoles mark a folder with an empty object.
 		default:
-			stamp := stampOf(entry.As, entry.Size, entry.ModTime, entry.MD5)
-			infos = append(infos, Info{Key: joinKey(dir, name), Size: entry.Size, ModTime: entry.ModTime, Stamp: stamp})
+			infos = append(infos, objectInfo(joinKey(dir, name), entry.Size, entry.ModTime, entry.MD5, entry.As))
 		}
 	}
+	o.exists.Store(true)
+	sortByKey(infos)
+	if s.root.scheme == schemeAzure {
+		infos = withoutFolderMarkers(infos)
+	}
+	for i, info := range infos {
+		// A name such as "a//b" has no URI. Leaving it out could lose rows.
+		if infos[i].Key = strings.TrimSuffix(info.Key, "/"); infos[i].Key == "" || keyProblem(infos[i].Key) != "" {
+			return nil, failure.BadInput.Errorf("list %s: %q: %s", o.uri, info.Key, keyProblem(info.Key))
+		}
+	}
+	sortByKey(infos)
+	return infos, nil
+}
+
+// withoutFolderMarkers drops the empty objects that Azure's hierarchical accounts list for their folders.
+func withoutFolderMarkers(sorted []Info) []Info {
+	kept := make([]Info, 0, len(sorted))
+	for _, info := range sorted {
+		if !info.IsDir && info.Size == 0 {
+			folder := info.Key + "/"
+			i, _ := slices.BinarySearchFunc(sorted, folder, func(a Info, key string) int { return strings.Compare(a.Key, key) })
+			if i < len(sorted) && strings.HasPrefix(sorted[i].Key, folder) {
+				continue
+			}
+		}
+		kept = append(kept, info)
+	}
+	return kept
 }
 
 func (s *bucketStore) Delete(ctx context.Context, key string) error {
@@ -156,88 +172,4 @@ func (s *bucketStore) Delete(ctx context.Context, key string) error {
 		return err
 	}
 	return nil
-}
-
-func (s *bucketStore) Open(ctx context.Context, key string, size int64) (Reader, error) {
-	o, err := s.object(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	if size <= 0 {
-		info, err := o.stat(ctx)
-		if err != nil {
-			return nil, err
-		}
-		size = info.Size
-	}
-	return &bucketReader{object: o, ctx: ctx, size: size}, nil
-}
-
-func (s *bucketStore) readAll(ctx context.Context, key string) ([]byte, error) {
-	o, err := s.object(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	data, err := o.bucket.ReadAll(ctx, o.name)
-	return data, o.failLookup(ctx, "read", err)
-}
-
-type bucketReader struct {
-	object
-	ctx  context.Context
-	size int64
-	_    sync.Mutex
-}
-
-func (r *bucketReader) Size() int64  { return r.size }
-func (r *bucketReader) Close() error { return nil }
-
-func (r *bucketReader) ReadAt(p []byte, offset int64) (int, error) {
-	if err := r.ctx.Err(); err != nil || len(p) == 0 {
-		return 0, err
-	}
-	body, err := r.bucket.NewRangeReader(r.ctx, r.name, offset, int64(len(p)), nil)
-	if err != nil {
-		return 0, r.fail("read", err)
-	}
-	defer body.Close()
-	n, err := io.ReadFull(body, p)
-	if err != nil {
-		return n, shortRead(r.uri, len(p), offset)
-	}
-	return n, nil
-}
-
-func (s *bucketStore) Create(ctx context.Context, key string, _ WriteOptions) (Writer, error) {
-	o, err := s.object(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	w, err := o.bucket.NewWriter(ctx, o.name, &blob.WriterOptions{ContentType: contentType})
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	return &bucketWriter{w, cancel}, nil
-}
-
-type bucketWriter struct {
-	*blob.Writer
-	cancel func()
-}
-
-func (w *bucketWriter) Commit() error { return w.Close() }
-func (w *bucketWriter) Abort()        { w.cancel(); w.Close() }
-
-func (s *bucketStore) PutIfAbsent(ctx context.Context, key string, data []byte) error {
-	o, err := s.object(ctx, key)
-	if err != nil {
-		return err
-	}
-	err = o.bucket.WriteAll(ctx, o.name, data, &blob.WriterOptions{ContentType: contentType, IfNotExist: true})
-	if gcerrors.Code(err) == gcerrors.FailedPrecondition {
-		err = fs.ErrExist
-	}
-	return o.fail("create", err)
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -128,6 +129,13 @@ func (s confinedStore) PutIfAbsent(ctx context.Context, key string, data []byte)
 		return err
 	}
 	return s.store.PutIfAbsent(ctx, key, data)
+}
+
+func (s confinedStore) Copy(ctx context.Context, dst, src string) error {
+	if err := cmp.Or(s.fence.check(s.URI(dst), linkItself), s.fence.check(s.URI(src), linkTarget)); err != nil {
+		return err
+	}
+	return s.store.Copy(ctx, dst, src)
 }
 
 func (s confinedStore) Delete(ctx context.Context, key string) error {

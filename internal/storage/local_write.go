@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,11 @@ func (s localStore) create(ctx context.Context, key string) (*localWriter, error
 	if err != nil {
 		return nil, err
 	}
-	file, err := createTemp(name)
+	var file *os.File
+	err = makeTemp(name, func(temp string) (err error) {
+		file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		return err
+	})
 	if err != nil {
 		return nil, writeError(name, err)
 	}
@@ -62,11 +67,8 @@ func (s localStore) PutIfAbsent(ctx context.Context, key string, data []byte) er
 		return writeError(w.name, err)
 	}
 	linkErr := os.Link(w.file.Name(), w.name)
-	switch {
-	case errors.Is(linkErr, syscall.EPERM), errors.Is(linkErr, errors.ErrUnsupported):
-		return failure.Unsupported.Errorf("create %s: its file system has no hard links, which atomic commits need", w.name)
-	case linkErr != nil && !errors.Is(linkErr, fs.ErrExist):
-		return writeError(w.name, linkErr)
+	if linkErr != nil && !errors.Is(linkErr, fs.ErrExist) {
+		return linkError(w.name, linkErr)
 	}
 	w.Abort()
 	// A loser syncs too: it is about to act on the winner's file, which may not be durable yet.
@@ -74,6 +76,34 @@ func (s localStore) PutIfAbsent(ctx context.Context, key string, data []byte) er
 		return writeError(w.name, err)
 	}
 	return localError("create", w.name, linkErr)
+}
+
+func (s localStore) Copy(ctx context.Context, dst, src string) error {
+	name, err := s.path(ctx, dst)
+	if err != nil {
+		return err
+	}
+	if _, err := s.Stat(ctx, src); err != nil {
+		return err
+	}
+	source, err := filepath.EvalSymlinks(s.URI(src))
+	if err != nil {
+		return localReadError("copy", s.URI(src), err)
+	}
+	var temp string
+	if err := makeTemp(name, func(unused string) error { temp = unused; return os.Link(source, temp) }); err != nil {
+		_, sourceErr := s.Stat(ctx, src)
+		return cmp.Or(sourceErr, linkError(name, err))
+	}
+	defer os.Remove(temp) // a rename between two links to one file leaves both
+	return publish(temp, name)
+}
+
+func linkError(name string, err error) error {
+	if errors.Is(err, syscall.EPERM) || errors.Is(err, errors.ErrUnsupported) {
+		return failure.Unsupported.Errorf("create %s: its file system refuses hard links, which atomic commits need", name)
+	}
+	return writeError(name, err)
 }
 
 // writeError keeps a vanished folder or temporary file from reading as an answer about the object.
@@ -84,23 +114,37 @@ func writeError(name string, err error) error {
 	return localError("write", name, err)
 }
 
-// createTemp makes the file beside its target, with a name that official Lance ignores.
-func createTemp(target string) (*os.File, error) {
-	dir, stem := filepath.Split(target)
+// tempName is one that official Lance ignores, and that shows which object it was made for.
+func tempName(stem string) string {
 	if len(stem) > maxTempStem {
 		stem = strings.ToValidUTF8(stem[:maxTempStem], "")
 	}
-	name := fmt.Sprintf("%s.tmp-%s-%016x", dir, stem, rand.Uint64())
+	return fmt.Sprintf(".tmp-%s-%016x", stem, rand.Uint64())
+}
+
+// makeTemp calls create with an unused name beside target, making the folder if need be.
+func makeTemp(target string, create func(name string) error) error {
+	dir, stem := filepath.Split(target)
 	// Someone's clean-up may remove the folder again while it is still empty.
 	for tries := 0; ; tries++ {
-		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if !errors.Is(err, fs.ErrNotExist) || tries == 10 {
-			return file, err
+		if err := create(dir + tempName(stem)); !errors.Is(err, fs.ErrNotExist) || tries == 10 {
+			return err
 		}
 		if err := makeFolder(filepath.Clean(dir)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+			return err
 		}
 	}
+}
+
+// publish durably renames temp to name.
+func publish(temp, name string) error {
+	err := os.Rename(temp, name)
+	if errors.Is(err, fs.ErrExist) {
+		err = syscall.EISDIR // how os.Rename reports a folder in the way
+	} else if err == nil {
+		err = syncFolder(filepath.Dir(name))
+	}
+	return writeError(name, err)
 }
 
 // makeFolder is os.MkdirAll, made durable.
@@ -181,25 +225,15 @@ func (w *localWriter) Commit() error {
 	if err := w.finish(); err != nil {
 		return writeError(w.name, err)
 	}
-	if err := os.Rename(w.file.Name(), w.name); errors.Is(err, fs.ErrExist) {
-		return writeError(w.name, syscall.EISDIR) // how os.Rename reports a folder in the way
-	} else if err != nil {
-		return writeError(w.name, err)
-	}
-	w.release()
-	return writeError(w.name, syncFolder(filepath.Dir(w.name)))
+	return publish(w.file.Name(), w.name)
 }
 
 func (w *localWriter) Abort() {
 	if w.buffer == nil {
 		return
 	}
-	w.release()
 	w.file.Close()
 	os.Remove(w.file.Name())
-}
-
-func (w *localWriter) release() {
 	w.buffer.Reset(nil)
 	writeBuffers.Put(w.buffer)
 	w.buffer = nil

@@ -29,12 +29,19 @@ func Open(ctx context.Context, uri string) (Store, error) {
 	}
 	var store Store = localStore{l.path}
 	if !l.isLocal() {
-		store = openCloud(l)
+		if store, err = openCloud(ctx, l); err != nil {
+			return nil, err
+		}
 	}
 	for _, wrap := range wrappers(ctx) {
 		store = wrap(store)
 	}
 	return store, nil
+}
+
+// OpenWith is [Open] with the options of [WithOptions].
+func OpenWith(ctx context.Context, uri string, options map[string]string) (Store, error) {
+	return Open(WithOptions(ctx, options), uri)
 }
 
 // OpenObject prepares ranged reads of the object at uri, like [Store.Open].

@@ -40,6 +40,10 @@ type Store interface {
 	// the reply to a successful write can be lost.
 	PutIfAbsent(ctx context.Context, key string, data []byte) error
 
+	// Copy durably gives dst the content of src, replacing any object there. The bytes do not pass
+	// through this process: a local copy is a hard link.
+	Copy(ctx context.Context, dst, src string) error
+
 	// Delete removes an object. Removing one that is absent succeeds.
 	Delete(ctx context.Context, key string) error
 }

@@ -42,6 +42,10 @@ func (s subStore) PutIfAbsent(ctx context.Context, key string, data []byte) erro
 	return s.parent.PutIfAbsent(ctx, joinKey(s.dir, key), data)
 }
 
+func (s subStore) Copy(ctx context.Context, dst, src string) error {
+	return s.parent.Copy(ctx, joinKey(s.dir, dst), joinKey(s.dir, src))
+}
+
 func (s subStore) Delete(ctx context.Context, key string) error {
 	return s.parent.Delete(ctx, joinKey(s.dir, key))
 }

@@ -23,8 +23,8 @@ const (
 	maxReplyBytes = 16 << 30
 
 	// A child reports an error without exiting through a reply whose schema has these metadata keys.
-	errorKey     = "lanceflow.error"
-	permanentKey = "lanceflow.permanent"
+	errorKey    = "lanceflow.error"
+	severityKey = "lanceflow.severity"
 )
 
 func reportedError(schema *arrow.Schema) error {
@@ -32,8 +32,11 @@ func reportedError(schema *arrow.Schema) error {
 	if !failed {
 		return nil
 	}
-	if permanent, _ := schema.Metadata().GetValue(permanentKey); permanent == "true" {
+	switch severity, _ := schema.Metadata().GetValue(severityKey); severity {
+	case "permanent":
 		return failure.Transform.Errorf("%s", message)
+	case "contract":
+		return fault.Contractf("%s", message)
 	}
 	return errors.New(message)
 }

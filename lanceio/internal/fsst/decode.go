@@ -16,6 +16,7 @@ const (
 	maxSymbol  = 8
 	// decodeSpan is the number of codes expanded at once. Their output is counted in 16 bits.
 	decodeSpan = 4096
+	groupCodes = 8
 )
 
 // Errors for input that no encoder writes.
@@ -29,9 +30,10 @@ type Decoder struct {
 	// Both tables are indexed by a code or, after an escape, by 256 plus a byte.
 	symbols [512]uint64
 	lengths [512]uint8
-	// starts receives where each code of a span begins in the span's output.
-	starts [decodeSpan + 1]uint16
-	count  int
+	// entries holds the table index of each code in a span, and starts where each group's output begins.
+	entries [decodeSpan]uint16
+	starts  [decodeSpan / groupCodes]uint16
+	count   int
 	// verbatim means that the encoder gave up, and that the codes are the text.
 	verbatim bool
 }
@@ -89,17 +91,17 @@ func (d *Decoder) Decode(dst, codes []byte, ends []int64, base int64) (int, erro
 		return 0, ErrCodes
 	}
 	written, escaped := 0, 0
-	for at := 0; ; {
+	for at := 0; at < len(codes); at += decodeSpan {
 		span := codes[at:min(at+decodeSpan, len(codes))]
-		escaped = expand(d, dst[written:][:len(span)*maxSymbol], span, escaped)
-		next := 0
-		for ; next < len(ends) && ends[next] <= int64(at+len(span)); next++ {
-			ends[next] = base + int64(written) + int64(d.starts[ends[next]-int64(at)])
+		out := dst[written:][:len(span)*maxSymbol]
+		end := d.expandPortable(out, span, d.expandFast(out, span, escaped))
+		for ; len(ends) > 0 && ends[0] < int64(at+len(span)); ends = ends[1:] {
+			ends[0] = base + int64(written+d.startOf(uint(ends[0]-int64(at))))
 		}
-		ends, written, at = ends[next:], written+int(d.starts[len(span)]), at+len(span)
-		if at == len(codes) {
-			break
-		}
+		written, escaped = written+end.written, end.escaped
+	}
+	for i := range ends {
+		ends[i] = base + int64(written)
 	}
 	if escaped != 0 {
 		return 0, ErrCodes
@@ -119,18 +121,38 @@ func (d *Decoder) knowsAll(codes []byte) bool {
 	return true
 }
 
-// expand decodes one span and fills d.starts. Escaped is 256 after an escape code and 0 otherwise,
-// and is returned for the next span. Treating all strings as one run avoids a mispredicted branch for each.
-func expand(d *Decoder, dst, codes []byte, escaped int) int {
-	at := 0
-	starts := d.starts[:len(codes)]
-	for i, code := range codes {
-		entry := (int(code) + escaped) & 511
-		starts[i] = uint16(at)
+// cursor is the state between two codes of a span.
+type cursor struct {
+	code, written int
+	// escaped is 256 after an escape code, and otherwise 0.
+	escaped int
+}
+
+// expandPortable decodes a span from the cursor on, and fills d.entries and d.starts.
+// Treating all strings as one run avoids a mispredicted branch for each.
+//
+//go:noinline
+func (d *Decoder) expandPortable(dst, codes []byte, c cursor) cursor {
+	at, escaped := c.written, c.escaped
+	for i := uint(c.code); i < uint(len(codes)); i++ {
+		if i%groupCodes == 0 {
+			d.starts[i/groupCodes] = uint16(at)
+		}
+		entry := (int(codes[i]) + escaped) & 511
+		d.entries[i%decodeSpan] = uint16(entry)
 		binary.LittleEndian.PutUint64(dst[at:at+maxSymbol], d.symbols[entry])
 		at += int(d.lengths[entry])
-		escaped = (int(code) + 1) & (escaped ^ 256) & 256
+		escaped = (entry + 1) &^ entry & 256
 	}
-	d.starts[len(codes)] = uint16(at)
-	return escaped
+	return cursor{len(codes), at, escaped}
+}
+
+// startOf returns where a code of the last span begins in the span's output.
+func (d *Decoder) startOf(code uint) int {
+	e := (*[groupCodes]uint16)(d.entries[code&^(groupCodes-1):])
+	// Running sums, which stay below 256, pick the answer without a branch.
+	lengths := uint64(d.lengths[e[0]&511])<<8 | uint64(d.lengths[e[1]&511])<<16 | uint64(d.lengths[e[2]&511])<<24 |
+		uint64(d.lengths[e[3]&511])<<32 | uint64(d.lengths[e[4]&511])<<40 | uint64(d.lengths[e[5]&511])<<48 |
+		uint64(d.lengths[e[6]&511])<<56
+	return int(d.starts[code/groupCodes]) + int(uint8(lengths*0x0101010101010101>>(code%groupCodes*8)))
 }

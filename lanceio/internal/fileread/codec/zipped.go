@@ -124,6 +124,12 @@ func ForVariableValues(encoding *filepb.CompressiveEncoding, like *vector.Vector
 	}, err
 }
 
+// ForFSSTValues returns the Text of full-zip values that are FSST codes, which are best expanded many at once.
+func ForFSSTValues(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Text, error) {
+	t, _, err := text(encoding, like)
+	return t, err
+}
+
 // CutValue splits data after a value that begins with its length.
 func CutValue(data []byte, lengthBytes int) (value, rest []byte, err error) {
 	if len(data) < lengthBytes || Word(data, lengthBytes) > uint64(len(data)-lengthBytes) {

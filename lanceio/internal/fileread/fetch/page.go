@@ -7,7 +7,7 @@ import (
 )
 
 // StepBytes is how much of a page a decoder should ask for at once, unless one row needs more.
-const StepBytes = 128 << 10
+const StepBytes = 64 << 10
 
 // Range is the rows from Start up to, but not including, End.
 type Range struct{ Start, End int64 }

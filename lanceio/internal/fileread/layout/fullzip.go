@@ -22,6 +22,9 @@ type fullZip struct {
 	fixed                 codec.FixedValues
 	variable              codec.VariableValue
 	width                 int // of a value, or of its length
+	// codes gathers the values of a step, if they are FSST codes, for text to expand together.
+	codes *vector.Vector
+	text  codec.Text
 
 	// index holds the position of each wanted row and of the row after them, unless rows have one size.
 	index      fetch.Loaded
@@ -60,6 +63,9 @@ func (l *Leaf) openFullZip(page *fetch.Page, stored *filepb.FullZipLayout) (_ fe
 func (z *fullZip) prepareValues(stored *filepb.FullZipLayout) (err error) {
 	values, encoding := z.leaf.values(), stored.GetValueCompression()
 	switch bits := stored.GetBitsPerOffset(); {
+	case (bits == 32 || bits == 64) && encoding.GetFsst() != nil:
+		z.width, z.codes = int(bits/8), values.Scratch()
+		z.text, err = codec.ForFSSTValues(encoding, values)
 	case bits == 32 || bits == 64:
 		z.width = int(bits / 8)
 		z.variable, err = codec.ForVariableValues(encoding, values, z.page.Source.Ceiling)
@@ -147,7 +153,11 @@ func (z *fullZip) Decode(rows fetch.Range, limit int64) (int64, error) {
 // unzip appends the rows in data. It stops at an earlier row once the values have grown to limit bytes.
 func (z *fullZip) unzip(data []byte, rows, limit int64) (int64, error) {
 	values, s := z.leaf.values(), z.structure
-	before, begun := values.Len, int64(0)
+	before, begun, dst := values.Len, int64(0), values
+	if z.codes != nil {
+		dst = z.codes
+		dst.Reset()
+	}
 	z.rep, z.def = z.rep[:0], z.def[:0]
 	for len(data) > 0 {
 		if len(data) < z.controlBytes {
@@ -175,9 +185,16 @@ func (z *fullZip) unzip(data []byte, rows, limit int64) (int64, error) {
 		z.rep, z.def, data = append(z.rep, rep), append(z.def, def), data[z.controlBytes:]
 		if def <= s.visible {
 			var err error
-			if data, err = z.appendValue(values, data, def == 0); err != nil {
+			if data, err = z.appendValue(dst, data, def == 0); err != nil {
 				return 0, err
 			}
+		}
+	}
+	if z.codes != nil {
+		ends := values.ExtendOffsets(dst.Len)
+		copy(ends, dst.Offsets[1:])
+		if err := z.text.Append(values, dst.Data(), ends); err != nil {
+			return 0, err
 		}
 	}
 	entries := levels{rep: z.rep, def: z.def, n: len(z.def)}
@@ -208,5 +225,10 @@ func (z *fullZip) appendValue(dst *vector.Vector, data []byte, valid bool) (rest
 	if err != nil {
 		return nil, err
 	}
-	return rest, z.variable(dst, value)
+	if z.codes == nil {
+		return rest, z.variable(dst, value)
+	}
+	dst.AppendBytes(value)
+	dst.EndValue()
+	return rest, nil
 }

@@ -127,7 +127,7 @@ func (v *Vector) Release() {
 func (v *Vector) Reserve(size int) []byte {
 	used := len(v.data)
 	if used+size > cap(v.data) {
-		v.grow(max(used+size, 2*used, v.expected+v.expected/8+min(size, v.expected)))
+		v.grow(max(used+size, 2*cap(v.data), v.expected+v.expected/8+min(size, v.expected)))
 	}
 	return v.data[used : used+size]
 }

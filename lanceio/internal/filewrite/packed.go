@@ -41,6 +41,8 @@ func newPackedSource(f *schema.Field, version schema.Version) (*packedSource, er
 			return nil, errors.New("a packed struct with strings or binaries needs file version 2.2")
 		}
 		s.format.Width, s.format.OffsetWidth = 0, 4
+	case version > schema.V2_0 && slices.ContainsFunc(s.format.Fields, func(f *page.Format) bool { return len(f.Dims) > 0 }):
+		return nil, errors.New("official Lance cannot read a fixed-size list in a packed struct of fixed width, except in file version 2.0")
 	case version > schema.V2_0 && s.format.Width > page.MaxChunkedValue:
 		return nil, fmt.Errorf("the fields of a packed struct may take at most %d bytes", page.MaxChunkedValue)
 	}

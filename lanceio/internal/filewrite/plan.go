@@ -117,10 +117,15 @@ func (w *Writer) planLeaf(leaf layer, above []layer, hints page.Hints) (node, er
 		writer: w, layers: append(slices.Clone(above), leaf), source: source,
 		rep: vector[byte]{arena: w.arena}, def: vector[byte]{arena: w.arena}, values: newValueBuffer(w.arena, format),
 	}
+	inherited := false
+	for _, l := range c.layers {
+		nullable := inherited || l.field.Nullable
+		c.Layers = slices.Insert(c.Layers, 0, page.Layer{List: l.isList(), Vector: isStructVector(l), Nullable: nullable})
+		inherited = nullable && !l.isList()
+	}
 	rep, scale := byte(0), 1
 	for i := range slices.Backward(c.layers) {
 		l := &c.layers[i]
-		c.Layers = append(c.Layers, page.Layer{List: l.isList(), Nullable: l.field.Nullable})
 		if l.isList() {
 			rep++
 		}

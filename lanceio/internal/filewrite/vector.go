@@ -23,14 +23,14 @@ func (a *arena) allocate(size int) *memory.Buffer {
 	}
 	buffer := arrowx.NewDirtyBuffer(a.mem, size)
 	a.buffers[buffer] = struct{}{}
-	a.held += buffer.Len()
+	a.held += buffer.Cap()
 	return buffer
 }
 
 func (a *arena) release(buffer *memory.Buffer) {
 	if buffer != nil {
 		delete(a.buffers, buffer)
-		a.held -= buffer.Len()
+		a.held -= buffer.Cap()
 		buffer.Release()
 	}
 }

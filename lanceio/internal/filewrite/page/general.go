@@ -20,7 +20,7 @@ var zstdEncoders = func() map[zstd.EncoderLevel]func() *zstd.Encoder {
 	for level := zstd.SpeedFastest; level <= zstd.SpeedBestCompression; level++ {
 		encoders[level] = sync.OnceValue(func() *zstd.Encoder {
 			encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false),
-				zstd.WithWindowSize(2<<20), zstd.WithZeroFrames(true))
+				zstd.WithWindowSize(2<<20), zstd.WithZeroFrames(true), zstd.WithAllLitEntropyCompression(true))
 			if err != nil {
 				panic(err) // The options are constant.
 			}

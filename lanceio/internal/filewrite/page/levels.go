@@ -29,7 +29,8 @@ type levels struct {
 	layers         []filepb.RepDefLayer
 	maxRep, maxDef byte
 	// maxVisible is the highest definition level of an entry that has a value.
-	maxVisible byte
+	maxVisible        byte
+	hasNullAroundList bool
 }
 
 // newLevels declares more kinds of null than the page has where official readers would go wrong otherwise:
@@ -37,25 +38,39 @@ type levels struct {
 //   - They miscount the structs around a list when only some of the pages in a batch may have null ones.
 //   - Older ones miscount the lists around a list when a later page in a batch has no definition levels.
 //   - They take the nulls inside a list for nulls outside it unless the list has a level of its own.
-func (e *Encoder) newLevels(c *Column, p Page) levels {
+//
+// For zipped values of one width, which set fixedZip, the first fault also strikes inside a list.
+func (e *Encoder) newLevels(c *Column, p *Page, fixedZip bool) levels {
 	l := levels{rep: p.Rep, def: p.Def}
-	if first := slices.IndexFunc(c.Layers, func(l Layer) bool { return l.List }); first >= 0 && len(l.def) == 0 &&
-		slices.ContainsFunc(c.Layers[first+1:], func(l Layer) bool { return l.List || l.Nullable }) {
-		l.def = scratch[byte](e, len(l.rep))
+	firstList := slices.IndexFunc(c.Layers, func(l Layer) bool { return l.List || l.Vector })
+	alwaysNullable := func(i int) bool {
+		return firstList >= 0 && (i >= firstList || fixedZip) && c.Layers[i].Nullable && !c.Layers[i].List
+	}
+	needsDef := false
+	for i, layer := range c.Layers {
+		needsDef = needsDef || alwaysNullable(i) || layer.List && i > firstList
+	}
+	if needsDef && len(l.def) == 0 {
+		l.def = scratch[byte](e, max(len(l.rep), p.Values.Len))
 		clear(l.def)
 	}
 	var used [256]bool
 	for _, level := range l.def {
 		used[level] = true
 	}
+	// The fields of a null struct must read as null too, or a filter on one of them would see its blank.
+	nulls := NullLevels(c.Layers)
+	for i := len(nulls) - 1; i > 0; i-- {
+		used[nulls[i-1]] = used[nulls[i-1]] || used[nulls[i]] && !c.Layers[i].List
+	}
 	var renumbered [256]byte
 	keep := func(level byte) {
 		l.maxDef++
 		renumbered[level] = l.maxDef
 	}
-	for i, null := range NullLevels(c.Layers) {
+	for i, null := range nulls {
 		layer := c.Layers[i]
-		hasNull := used[null] || !layer.List && layer.Nullable && l.maxRep > 0
+		hasNull := used[null] || alwaysNullable(i)
 		hasEmpty := layer.List && (used[null+1] || len(l.def) > 0 && !hasNull)
 		if hasNull {
 			keep(null)
@@ -67,11 +82,14 @@ func (e *Encoder) newLevels(c *Column, p Page) levels {
 			l.maxRep++
 		} else if l.maxRep == 0 {
 			l.maxVisible = l.maxDef
+		} else if hasNull {
+			l.hasNullAroundList = true
 		}
 		l.layers = append(l.layers, layerKind(layer.List, hasNull, hasEmpty))
 	}
-	if len(c.Layers) > 1 {
-		for i, level := range l.def {
+	if len(c.Layers) > 1 && len(p.Def) > 0 {
+		l.def = scratch[byte](e, len(p.Def))
+		for i, level := range p.Def {
 			l.def[i] = renumbered[level]
 		}
 	}
@@ -117,20 +135,17 @@ func (l *levels) longestGap() int {
 	return longest
 }
 
-// splitAt cuts levels with gaps before a row, and counts the values that precede it.
-func (l *levels) splitAt(row int) (head, tail levels, values int) {
-	at := 0
-	for ; row > 0 || l.rep[at] != l.maxRep; at++ {
-		if l.rep[at] == l.maxRep {
+// before counts the entries and the values that precede a row, in levels with gaps.
+func (l *levels) before(row int) (entries, values int) {
+	for ; row > 0 || l.rep[entries] != l.maxRep; entries++ {
+		if l.rep[entries] == l.maxRep {
 			row--
 		}
-		if l.def[at] <= l.maxVisible {
+		if l.def[entries] <= l.maxVisible {
 			values++
 		}
 	}
-	head, tail = *l, *l
-	head.rep, head.def, tail.rep, tail.def = l.rep[:at], l.def[:at], l.rep[at:], l.def[at:]
-	return head, tail, values
+	return entries, values
 }
 
 // appendWideLevels appends 16 bits for each level.

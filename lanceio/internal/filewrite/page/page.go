@@ -129,7 +129,12 @@ type Page struct {
 }
 
 // Layer is one level of nesting.
-type Layer struct{ List, Nullable bool }
+type Layer struct {
+	// List marks a list or map, and Vector a fixed-size list of structs.
+	List, Vector bool
+	// Nullable is also set for the fields of a struct that may be null.
+	Nullable bool
+}
 
 // Column describes a column and collects the pages written for it.
 type Column struct {
@@ -168,7 +173,7 @@ func (e *Encoder) Write(c *Column, p Page) error {
 	if e.version == schema.V2_0 {
 		err = e.writeArray(c, p)
 	} else {
-		err = e.writeStructural(c, p, e.newLevels(c, p))
+		err = e.writeStructural(c, &p)
 	}
 	if err != nil {
 		return err

@@ -21,7 +21,8 @@ const (
 var ErrRowTooLarge = errors.New("a row has more list entries than Lance can store for this type")
 
 // writeStructural picks among the layouts of versions 2.1 and 2.2.
-func (e *Encoder) writeStructural(c *Column, p Page, l levels) error {
+func (e *Encoder) writeStructural(c *Column, p *Page) error {
+	l := e.newLevels(c, p, false)
 	if l.count() > math.MaxUint32 {
 		return ErrRowTooLarge
 	}
@@ -43,7 +44,7 @@ func (e *Encoder) writeStructural(c *Column, p Page, l levels) error {
 	case mustChunk:
 		layout, buffers = e.writeMiniBlock(&c.Hints, l, e.fixedCodec(&c.Hints, v, l), p.Dictionary)
 	default:
-		layout, buffers = e.writeEitherLayout(c, v, l, canChunk && c.Hints.layout != "fullzip" && v.Fields == nil)
+		layout, buffers = e.writeEitherLayout(c, p, l, canChunk && c.Hints.layout != "fullzip" && v.Fields == nil)
 	}
 	if c.Blob {
 		// The pairs carry their own definition levels, in which every layer may be null.
@@ -62,16 +63,20 @@ func blobLayers(depth int) []filepb.RepDefLayer {
 	return layers
 }
 
-func (e *Encoder) writeEitherLayout(c *Column, v *Values, l levels, canChunk bool) (*filepb.PageLayout, []extent) {
-	hints := &c.Hints
+func (e *Encoder) writeEitherLayout(c *Column, p *Page, l levels, canChunk bool) (*filepb.PageLayout, []extent) {
+	hints, v := &c.Hints, &p.Values
 	if canChunk {
 		if indices, dictionary := e.tryDictionary(hints, v, 100_000); dictionary != nil {
 			return e.writeMiniBlock(hints, l, e.fixedCodec(hints, indices, l), dictionary)
 		}
 	}
-	narrow := len(v.all()) < wideValue*v.Len || hints.layout == "miniblock"
+	// Older readers misjudge which zipped entries have a value when a struct around a list may be null.
+	narrow := len(v.all()) < wideValue*v.Len || hints.layout == "miniblock" || e.version == schema.V2_1 && l.hasNullAroundList
 	switch {
 	case !canChunk || !narrow || v.longest() > MaxChunkedValue:
+		if !v.Variable() && l.maxRep > 0 {
+			l = e.newLevels(c, p, true)
+		}
 		stored, description := e.compressEach(c, v, false)
 		return e.writeFullZip(stored, description, l)
 	case v.Variable():
@@ -82,18 +87,20 @@ func (e *Encoder) writeEitherLayout(c *Column, v *Values, l levels, canChunk boo
 }
 
 // writeHalves splits a page until its long stretches of null or empty lists get pages of their own.
-func (e *Encoder) writeHalves(c *Column, p Page, l levels) error {
+func (e *Encoder) writeHalves(c *Column, p *Page, l levels) error {
 	if p.Rows == 1 {
 		return ErrRowTooLarge
 	}
 	rows := p.Rows / 2
-	headLevels, tailLevels, values := l.splitAt(rows)
-	head := Page{FirstRow: p.FirstRow, Rows: rows, Values: p.Values.slice(0, values), Dictionary: p.Dictionary}
-	tail := Page{FirstRow: p.FirstRow + int64(rows), Rows: p.Rows - rows, Values: p.Values.slice(values, p.Values.Len), Dictionary: p.Dictionary}
-	if err := e.writeStructural(c, head, headLevels); err != nil {
+	entries, values := l.before(rows)
+	head, tail := *p, *p
+	head.Rows, head.Rep, head.Def, head.Values = rows, p.Rep[:entries], p.Def[:entries], p.Values.slice(0, values)
+	tail.Rows, tail.Rep, tail.Def, tail.Values = p.Rows-rows, p.Rep[entries:], p.Def[entries:], p.Values.slice(values, p.Values.Len)
+	tail.FirstRow += int64(rows)
+	if err := e.writeStructural(c, &head); err != nil {
 		return err
 	}
-	return e.writeStructural(c, tail, tailLevels)
+	return e.writeStructural(c, &tail)
 }
 
 func constantPage(layout *filepb.ConstantLayout) *filepb.PageLayout {

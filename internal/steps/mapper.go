@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
 const (
@@ -281,4 +282,9 @@ func (m *mapper) finish() error {
 func (m *mapper) release() {
 	releaseAll(m.pending)
 	releaseAll(m.window)
+	// The user is about to repair the program, and warm processes would go on running the old one.
+	_, permanent := failure.KindOf(context.Cause(m.run.ctx))
+	if permanent || m.failedAlone.Load() > 0 && m.model.health.goodRow() == nil {
+		m.model.retire()
+	}
 }

@@ -40,6 +40,7 @@ type modelKey struct {
 // model is a transform with its settings, for batches of one schema.
 type model struct {
 	do     func(context.Context, child.Call) (spent time.Duration, err error)
+	retire func() // lets go of its idle processes
 	health health
 }
 
@@ -89,14 +90,14 @@ func (rt *Runtime) model(o *op) (*model, error) {
 	if m := rt.models[key]; m != nil {
 		return m, nil
 	}
-	m, log := &model{}, rt.log.With("transform", call.transform)
+	m, log := &model{retire: func() {}}, rt.log.With("transform", call.transform)
 	if command, ok := rt.transforms[call.transform].(interface{ Program() child.Program }); ok {
 		pool := child.NewPool(rt.life, command.Program(), []string{
 			"LANCEFLOW_PARAMS=" + call.params,
 			"LANCEFLOW_TRANSFORM_VERSION=" + call.version,
 			"LANCEFLOW_OUTPUT_SCHEMA=" + base64.StdEncoding.EncodeToString(outputs),
 		}, log)
-		m.do, rt.pools = pool.Do, append(rt.pools, pool)
+		m.do, m.retire, rt.pools = pool.Do, pool.Retire, append(rt.pools, pool)
 	} else {
 		if rt.functions[key.setupKey] == nil {
 			config := transform.Config{Version: call.version, Params: []byte(call.params), Logger: log}

@@ -27,7 +27,7 @@ func startInGroup(cmd *exec.Cmd, log *slog.Logger) (endGroup func(), err error) 
 		err = watchdog.Start()
 	}
 	if err != nil {
-		log.Warn("no watchdog: if this worker is killed, processes that its transform started may live on", "error", err)
+		log.Warn("No watchdog: if this worker is killed, processes that its transform started may live on", "error", err)
 		return kill, nil
 	}
 	return func() {

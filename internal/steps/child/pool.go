@@ -68,19 +68,14 @@ func (p *Pool) Do(ctx context.Context, call Call) (time.Duration, error) {
 		return 0, err
 	}
 	defer p.leave()
-	began := time.Now()
-	worker, err := p.take()
-	if err != nil {
-		return 0, err
-	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(p.life, func() { cancel(errClosed) })()
 
-	reply, err := worker.exchange(ctx, call.Batch, call.Timeout)
+	began := time.Now()
+	worker, reply, err := p.exchange(ctx, call)
 	if err != nil {
-		worker.stop(0)
-		return time.Since(began), worker.explain(err)
+		return time.Since(began), err
 	}
 	defer reply.Release()
 	if err = reportedError(reply.Schema()); err == nil {
@@ -92,6 +87,25 @@ func (p *Pool) Do(ctx context.Context, call Call) (time.Duration, error) {
 		worker.stop(exitGrace)
 	}
 	return time.Since(began), worker.stderr.attach(err)
+}
+
+// exchange gets a reply from some process. One that ended between calls is replaced, which fails no call.
+func (p *Pool) exchange(ctx context.Context, call Call) (*process, arrow.RecordBatch, error) {
+	for {
+		worker, err := p.take()
+		if err != nil {
+			return nil, nil, err
+		}
+		reply, err := worker.exchange(ctx, call.Batch, call.Timeout)
+		if err == nil {
+			return worker, reply, nil
+		}
+		worker.stop(0)
+		if !worker.warm || !worker.ignoredBatch || !errors.Is(err, errExited) {
+			return nil, nil, worker.explain(err)
+		}
+		p.log.Warn("A transform's process ended between batches; starting another", "status", worker.cmd.ProcessState.String())
+	}
 }
 
 var errClosed = fault.Fatal(errors.New("the worker is stopping"))
@@ -141,15 +155,11 @@ func (p *Pool) take() (*process, error) {
 	if p.closed {
 		return nil, errClosed
 	}
-	for len(p.idle) > 0 {
+	if len(p.idle) > 0 {
 		worker := p.idle[len(p.idle)-1]
 		p.idle = p.idle[:len(p.idle)-1]
 		worker.expiry.Stop()
-		if !worker.hasExited() {
-			return worker, nil
-		}
-		p.log.Warn("an idle transform process ended; starting another", "status", worker.cmd.ProcessState.String())
-		go worker.stop(0)
+		return worker, nil
 	}
 	worker, err := start(p.program, p.env, p.log, &p.running)
 	if err != nil {
@@ -176,14 +186,22 @@ func (p *Pool) put(worker *process) {
 	})
 }
 
-// Close returns once every process has ended. End the pool's life first, or it waits for the calls in flight.
-func (p *Pool) Close() {
+// Retire stops the idle processes, so that the next call runs the program as it is then.
+func (p *Pool) Retire() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, worker := range p.idle {
 		worker.expiry.Stop()
 		go worker.stop(exitGrace)
 	}
-	p.idle, p.closed = nil, true
+	p.idle = nil
+}
+
+// Close returns once every process has ended. End the pool's life first, or it waits for the calls in flight.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
 	p.mu.Unlock()
+	p.Retire()
 	p.running.Wait()
 }

@@ -39,9 +39,11 @@ type process struct {
 	expiry  *time.Timer
 	stopped func()
 
-	// unread is the child's end of its stdin, kept until its first reply to learn whether it ever read anything.
-	unread    *os.File
-	neverRead bool
+	warm bool // it has replied before
+
+	// unread is our copy of the child's stdin. What is left in it shows whether a failure can be the last batch's fault.
+	unread       *os.File
+	ignoredBatch bool
 }
 
 // start runs the program. The process counts in running until it is stopped.
@@ -114,26 +116,16 @@ func (p *process) supervise(started chan<- error, log *slog.Logger, outputs ...*
 	close(p.exited)
 }
 
-func (p *process) hasExited() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
-}
-
 // exchange sends a batch and returns the reply. After an error the process must be stopped.
 func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch, timeout time.Duration) (arrow.RecordBatch, error) {
 	select {
-	case early, open := <-p.replies:
+	case early := <-p.replies:
 		if early.batch != nil {
 			early.batch.Release()
 			return nil, errExtraReply
 		}
-		if open {
-			return nil, p.outputEnded(early.err)
-		}
+		p.ignoredBatch = true
+		return nil, p.outputEnded(early.err)
 	default:
 	}
 	deadline := time.NewTimer(timeout)
@@ -147,9 +139,6 @@ func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch, timeout
 		case next := <-replies:
 			if answer, replies = next.batch, nil; answer == nil {
 				err = p.outputEnded(next.err)
-			} else if p.unread != nil {
-				closeAll(p.unread)
-				p.unread = nil
 			}
 		case err = <-sent:
 			sent = nil
@@ -164,6 +153,7 @@ func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch, timeout
 		answer.Release()
 		answer = nil
 	}
+	p.warm = p.warm || err == nil
 	return answer, err
 }
 
@@ -192,18 +182,16 @@ func (p *process) stop(grace time.Duration) {
 			}
 		}
 	}()
-	written := p.input.close(grace)
+	p.input.close(grace)
 	select {
 	case <-p.exited:
 	case <-time.After(grace):
 		_ = p.cmd.Process.Kill()
 		<-p.exited
 	}
-	if p.unread != nil {
-		left, _ := io.Copy(io.Discard, p.unread)
-		p.neverRead = left == written
-		closeAll(p.unread)
-	}
+	left, _ := io.Copy(io.Discard, p.unread)
+	closeAll(p.unread)
+	p.ignoredBatch = p.ignoredBatch || left >= p.input.written
 	<-p.stderr.done
 }
 
@@ -219,7 +207,11 @@ func (p *process) explain(err error) error {
 			err = fmt.Errorf("%w: %s", err, line)
 		}
 	}
-	if p.neverRead && !fault.IsFatal(err) {
+	switch {
+	case !p.ignoredBatch || fault.IsFatal(err):
+	case p.warm:
+		err = fault.Fatal(fmt.Errorf("stopped reading its input: %w", err))
+	default:
 		err = fault.Fatal(fmt.Errorf("failed to set up, before reading any input: %w", err))
 	}
 	return p.stderr.attach(err)

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
@@ -47,7 +48,7 @@ type inputStream struct {
 	buffered *bufio.Writer
 	encoder  *ipc.Writer
 	sending  sync.WaitGroup
-	written  int64
+	written  int64 // since the start of the last batch
 	broken   bool
 }
 
@@ -69,6 +70,7 @@ func (s *inputStream) send(batch arrow.RecordBatch) <-chan error {
 	if s.encoder == nil {
 		s.encoder = ipc.NewWriter(s.buffered, ipc.WithSchema(batch.Schema()), ipc.WithAllocator(arrowx.Pool))
 	}
+	s.written = 0
 	sent := make(chan error, 1)
 	s.sending.Go(func() {
 		if err := errors.Join(s.encoder.Write(batch), s.buffered.Flush()); err != nil && !s.broken {
@@ -79,8 +81,8 @@ func (s *inputStream) send(batch arrow.RecordBatch) <-chan error {
 	return sent
 }
 
-// close ends the stream, giving up on a child that does not read within grace. It returns the stream's size.
-func (s *inputStream) close(grace time.Duration) int64 {
+// close ends the stream, giving up on a child that does not read within grace.
+func (s *inputStream) close(grace time.Duration) {
 	if s.pipe.SetWriteDeadline(time.Now().Add(grace)) != nil {
 		closeAll(s.pipe)
 	}
@@ -90,7 +92,6 @@ func (s *inputStream) close(grace time.Duration) int64 {
 		_ = s.buffered.Flush()
 	}
 	closeAll(s.pipe)
-	return s.written
 }
 
 // reply is a batch from the child, or the reason why there will be no more.
@@ -137,6 +138,9 @@ func readStream(output *bufio.Reader, replies chan<- reply) error {
 	defer stream.Release()
 	for stream.Next() {
 		batch := stream.RecordBatch()
+		for _, column := range batch.Columns() {
+			completeNulls(column.Data())
+		}
 		if err := array.ValidateRecordFull(batch); err != nil {
 			return err
 		}
@@ -144,6 +148,19 @@ func readStream(output *bufio.Reader, replies chan<- reply) error {
 		replies <- reply{batch: batch}
 	}
 	return stream.Err()
+}
+
+// completeNulls gives arrays of the null type the one absent buffer that the validator wants, and the IPC reader omits.
+func completeNulls(data arrow.ArrayData) {
+	if data.DataType().ID() == arrow.NULL {
+		data.(*array.Data).Reset(arrow.Null, data.Len(), []*memory.Buffer{nil}, nil, data.Len(), 0)
+	}
+	for _, child := range data.Children() {
+		completeNulls(child)
+	}
+	if data.DataType().ID() == arrow.DICTIONARY {
+		completeNulls(data.Dictionary())
+	}
 }
 
 // textGuard looks ahead of each message, where printed text would be taken for a length to wait for.

@@ -1,0 +1,1 @@
+../../python/lanceflow_transform.py

@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	trainingBytes = 32 << 10
-	trainingPiece = 256
+	// The sample is a sixty-fourth of the data, within these bounds.
+	minTrainingBytes = 8 << 10
+	maxTrainingBytes = 24 << 10
+	trainingPiece    = 256
 	// While counting, a byte on its own has the number countedByte + byte, whether or not it has a code.
 	countedByte = 256
 	countedAll  = countedByte + 256
@@ -26,7 +28,7 @@ func (e *Encoder) Train(data []byte, offsets []int) *Symbols {
 	sample := sampleStretches(offsets)
 	var symbols []symbol
 	// Early rounds, which only find the way, look at every so many stretches. The last joins nothing.
-	rounds := []int{8, 4, 2, 1, 1, 1}
+	rounds := []int{8, 4, 2, 1, 1}
 	for round, every := range rounds {
 		e.matcher.load(symbols)
 		symbols = bestSymbols(e.gains(symbols, data, sample, every, round < len(rounds)-1))
@@ -38,7 +40,8 @@ func (e *Encoder) Train(data []byte, offsets []int) *Symbols {
 // sampleStretches spreads pieces evenly over the bytes. Short strings are taken whole.
 func sampleStretches(offsets []int) []stretch {
 	first, last := offsets[0], offsets[len(offsets)-1]
-	step := max((last-first)/(trainingBytes/trainingPiece), trainingPiece)
+	pieces := min(max((last-first)/64, minTrainingBytes), maxTrainingBytes) / trainingPiece
+	step := max((last-first)/pieces, trainingPiece)
 	var sample []stretch
 	for at := first; at < last; at += step {
 		i := sort.SearchInts(offsets, at+1) - 1

@@ -118,7 +118,7 @@ func (a *arrayPage) fixed(v *Values, valid []byte, depth int) arrayEncoding {
 func (a *arrayPage) strings(v *Values, valid []byte) arrayEncoding {
 	hints := &a.column.Hints
 	if v.Text && v.OffsetWidth == 4 && hints.compression == "" {
-		if indices, dictionary := a.tryDictionary(hints, v, math.MaxUint8); dictionary != nil {
+		if indices, dictionary := a.tryDictionary(a.column, v, math.MaxUint8); dictionary != nil {
 			small := scratch[byte](a.Encoder, v.Len)
 			for i, index := range View[uint32](indices.Data) {
 				small[i] = byte(index + 1)

@@ -12,7 +12,8 @@ import (
 const (
 	minDictionaryValues = 100
 	// A reader loads a whole dictionary to fetch one row, so it has to stay small.
-	maxDictionaryBytes = 4 << 20
+	maxDictionaryBytes   = 4 << 20
+	maxDictionaryEntries = 100_000
 	// Numbers gain less from a dictionary than strings do, and read more slowly with one.
 	maxNumberEntries = 4096
 	dictionarySample = 2048
@@ -21,8 +22,12 @@ const (
 var indexFormat = &Format{Width: 4}
 
 // tryDictionary returns indices into a dictionary of up to limit entries, or nils if the values repeat too little.
-func (e *Encoder) tryDictionary(hints *Hints, v *Values, limit int) (indices, dictionary *Values) {
-	size := len(v.all())
+func (e *Encoder) tryDictionary(c *Column, v *Values, limit int) (indices, dictionary *Values) {
+	if c.dictionaryPause > 0 {
+		c.dictionaryPause--
+		return nil, nil
+	}
+	hints, size := &c.Hints, len(v.all())
 	if !v.isScalar() || hints.plain() || hints.compression == "fsst" || v.Len < minDictionaryValues || size > MaxChunkedValue*v.Len {
 		return nil, nil
 	}
@@ -34,6 +39,7 @@ func (e *Encoder) tryDictionary(hints *Hints, v *Values, limit int) (indices, di
 		limit = min(limit, maxNumberEntries)
 	}
 	if limit == 0 || !e.repeatsEnough(v, limit) {
+		c.dictionaryPause = 3
 		return nil, nil
 	}
 	maxBytes := min(maxDictionaryBytes, int(cmp.Or(hints.dictSizeRatio, 0.5)*float64(size)))
@@ -57,7 +63,7 @@ func numbersNeedDictionary(v *Values) bool {
 	return width > 16 && changes > len(head)/16
 }
 
-// repeatsEnough samples the values, and compares their repeats with those of limit equally likely values.
+// repeatsEnough tells from a sample whether there may be as few as limit distinct values.
 func (e *Encoder) repeatsEnough(v *Values, limit int) bool {
 	stride := v.Len / dictionarySample
 	if stride < 2 {
@@ -65,16 +71,22 @@ func (e *Encoder) repeatsEnough(v *Values, limit int) bool {
 	}
 	t, rng := &e.interner, rand.NewPCG(1, 1)
 	t.reset()
+	var counts [dictionarySample]uint16
 	equalNeighbours := 0
 	for k := range dictionarySample {
 		i := k*stride + int(rng.Uint64()%uint64(stride))
-		t.Add(v.at(i))
+		counts[t.Add(v.at(i))]++
 		if i > 0 && bytes.Equal(v.at(i), v.at(i-1)) {
 			equalNeighbours++
 		}
 	}
-	expected := dictionarySample + float64(limit)*math.Expm1(-dictionarySample/float64(limit))
-	return float64(dictionarySample-t.Len()) >= 0.6*expected || equalNeighbours > dictionarySample/3
+	// The values met once and twice say how many were not met (Chao's estimator).
+	var met [4]int
+	for _, count := range &counts {
+		met[min(count, 3)]++
+	}
+	distinct := t.Len() + met[1]*(met[1]-1)/(2*(met[2]+1))
+	return distinct <= limit+limit/2 || equalNeighbours > dictionarySample/3
 }
 
 // writeDictionary stores the entries in one buffer. Those of varying size follow the bits in an offset,

@@ -21,7 +21,9 @@ func (t *Interner) Len() int { return max(len(t.ends)-1, 0) }
 func (t *Interner) Size() int { return len(t.data) + 8*(len(t.ends)+len(t.slots)) }
 
 func (t *Interner) reset() {
-	t.data, t.ends, t.slots = t.data[:0], t.ends[:0], nil
+	t.data, t.ends = t.data[:0], append(t.ends[:0], 0)
+	t.slots = t.slots[:min(len(t.slots), 4*dictionarySample)]
+	clear(t.slots)
 }
 
 // Values returns the distinct values, which are valid until the next change.

@@ -178,7 +178,7 @@ func (e *Encoder) plainCodec(hints *Hints, v *Values) codec {
 		}
 	}
 	c.buffers = append(c.buffers, func(dst []byte, lo, hi int) []byte { return v.appendPlain(dst, lo, hi) })
-	fitting := min(max(8*e.chunkBytes(hints, 8000)/valueBits, 2), maxChunkValues)
+	fitting := min(max(8*e.chunkBytes(hints, 8<<10)/valueBits, 2), maxChunkValues)
 	c.count = always(1 << (bits.Len(uint(fitting)) - 1))
 	return c
 }

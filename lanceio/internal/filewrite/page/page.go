@@ -146,6 +146,8 @@ type Column struct {
 	Pages []*filepb.ColumnMetadata_Page
 
 	symbols trainedSymbols
+	// dictionaryPause is the number of pages for which no dictionary is tried, after a sample spoke against one.
+	dictionaryPause int
 }
 
 // Encoder writes the pages of one file.

@@ -66,7 +66,7 @@ func blobLayers(depth int) []filepb.RepDefLayer {
 func (e *Encoder) writeEitherLayout(c *Column, p *Page, l levels, canChunk bool) (*filepb.PageLayout, []extent) {
 	hints, v := &c.Hints, &p.Values
 	if canChunk {
-		if indices, dictionary := e.tryDictionary(hints, v, 100_000); dictionary != nil {
+		if indices, dictionary := e.tryDictionary(c, v, maxDictionaryEntries); dictionary != nil {
 			return e.writeMiniBlock(hints, l, e.fixedCodec(hints, indices, l), dictionary)
 		}
 	}

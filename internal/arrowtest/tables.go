@@ -84,14 +84,14 @@ func LoadIPC(path string) (*arrow.Schema, []arrow.RecordBatch, error) {
 
 func decodeIPC(data []byte) (*arrow.Schema, []arrow.RecordBatch, error) {
 	if !bytes.HasPrefix(data, ipc.Magic) {
-		reader, err := ipc.NewReader(bytes.NewReader(data))
+		reader, err := ipc.NewReader(bytes.NewReader(data), ipc.WithBodySizeLimit(int64(len(data))<<10))
 		if err != nil {
 			return nil, nil, err
 		}
 		batches, err := drain(reader)
 		return reader.Schema(), batches, err
 	}
-	reader, err := ipc.NewFileReader(bytes.NewReader(data))
+	reader, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithBodySizeLimit(int64(len(data))<<10))
 	if err != nil {
 		return nil, nil, err
 	}

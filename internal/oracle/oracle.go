@@ -18,6 +18,8 @@
 //	restore           version
 //	dump              version, columns, where, offset, limit, row_ids
 //	take              rows; version, columns
+//	search            name, vector; limit, bypass_index, columns (LanceDB)
+//	hold              keeps the dataset open for one later operation that has the argument held
 //
 // For an s3:// URI they get the test's current AWS_* variables. LanceDB needs such a URI,
 // and any that it creates, to end in ".lance".
@@ -25,6 +27,7 @@ package oracle
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -159,7 +162,7 @@ func (o *Oracle) Do(t testing.TB, op, uri string, data []arrow.RecordBatch, args
 	return version
 }
 
-// Read runs "dump" or "take" and returns the rows.
+// Read runs "dump", "take" or "search" and returns the rows.
 func (o *Oracle) Read(op, uri string, args map[string]any) (arrow.Table, error) {
 	out, err := os.MkdirTemp("", "oracle-")
 	if err != nil {
@@ -192,6 +195,18 @@ func (o *Oracle) Take(t testing.TB, uri string, offsets []int) arrow.Table {
 	rows, err := o.Read("take", uri, map[string]any{"rows": offsets})
 	require.NoError(t, err)
 	return rows
+}
+
+// Indexes returns the names of the latest version's indexes. Only LanceDB can tell.
+func (o *Oracle) Indexes(t testing.TB, uri string) []string {
+	t.Helper()
+	out := filepath.Join(t.TempDir(), "indexes.json")
+	o.Do(t, "indexes", uri, nil, map[string]any{"out": out})
+	data, err := os.ReadFile(out)
+	require.NoError(t, err)
+	var names []string
+	require.NoError(t, json.Unmarshal(data, &names))
+	return names
 }
 
 // Python runs a script that may import lance, pyarrow, numpy and lanceconf, and returns its output.

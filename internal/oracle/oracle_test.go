@@ -33,10 +33,28 @@ func TestOraclesReadWhatTheyWrote(t *testing.T) {
 			require.NoError(t, err)
 			arrowtest.RequireSame(t, arrowtest.Table(schema, first.NewSlice(18, 20), second.NewSlice(0, 3)), rows)
 
+			o.Do(t, "hold", uri, nil, nil)
+			o.Do(t, "append", uri, []arrow.RecordBatch{first}, nil)
+			rows, err = o.Read("dump", uri, map[string]any{"held": true})
+			require.NoError(t, err)
+			require.EqualValues(t, 30, rows.NumRows())
+
 			_, err = o.Call("juggle", uri, nil, nil)
 			require.ErrorContains(t, err, "unknown operation juggle")
 		})
 	}
+}
+
+func TestSearchAndIndexes(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "v", Type: arrow.FixedSizeListOf(4, arrow.PrimitiveTypes.Float32)}}, nil)
+	batch := arrowtest.ShapedBatch(rand.New(rand.NewPCG(1, 2)), schema, 600, arrowtest.Shape{Finite: true})
+	o, uri := LanceDB(t), filepath.Join(t.TempDir(), "data.lance")
+	o.Do(t, "create", uri, []arrow.RecordBatch{batch}, nil)
+	o.Do(t, "vector_index", uri, nil, map[string]any{"name": "v"})
+	require.Equal(t, []string{"v_idx"}, o.Indexes(t, uri))
+	rows, err := o.Read("search", uri, map[string]any{"name": "v", "vector": []float32{1, 2, 3, 4}, "limit": 3})
+	require.NoError(t, err)
+	require.EqualValues(t, 3, rows.NumRows())
 }
 
 func TestRandomBatchesAreValidArrow(t *testing.T) {

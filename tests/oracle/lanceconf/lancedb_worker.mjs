@@ -44,6 +44,14 @@ const operations = {
     if (r.version != null) await t.checkout(r.version);
     await writeRows(t.takeOffsets(r.rows), r);
   },
+  search: async (t, r) => {
+    const query = t.query().nearestTo(Float32Array.from(r.vector));
+    query.column(r.name);
+    query.limit(r.limit ?? 10);
+    if (r.bypass_index) query.bypassVectorIndex();
+    await writeRows(query, r);
+  },
+  indexes: async (t, r) => writeFileSync(r.out, JSON.stringify((await t.listIndices()).map((/** @type {any} */ i) => i.name))),
 };
 
 /** Writes the schema to 0.arrow and each batch to 1.arrow, 2.arrow, ... under r.out.
@@ -73,31 +81,52 @@ async function create(r) {
   return table.version();
 }
 
-/** @param {Request} r @returns {Promise<number>} the table's version afterwards */
-async function apply(r) {
-  if (!(r.op in operations)) throw new Error(`unknown operation ${r.op}`);
-  const table = await (await connect(r)).openTable(basename(r.dataset, ".lance"), []);
-  await operations[r.op](table, r);
-  return await table.version();
-}
+/** @typedef {{table: any, close: () => void}} Handle */
+
+/** Handles that fall behind, for tests of stale writers.
+ * @type {Map<string, Handle>} */
+const held = new Map();
 
 /** LanceDB opens only NAME.lance inside a database, so a local dataset is linked into an empty one.
- * @param {Request} r @returns {Promise<number>} the table's version afterwards */
-async function applyLinked(r) {
-  const database = mkdtempSync(join(tmpdir(), "lancedb-"));
-  try {
-    const dataset = join(database, "data.lance");
+ * @param {Request} r @returns {Promise<Handle>} */
+async function open(r) {
+  let dataset = r.dataset;
+  let close = () => {};
+  if (!dataset.includes("://")) {
+    const database = mkdtempSync(join(tmpdir(), "lancedb-"));
+    close = () => rmSync(database, { recursive: true });
+    dataset = join(database, "data.lance");
     symlinkSync(r.dataset, dataset);
-    return await apply({ ...r, dataset });
+  }
+  try {
+    return { table: await (await connect({ ...r, dataset })).openTable(basename(dataset, ".lance"), []), close };
+  } catch (error) {
+    close();
+    throw error;
+  }
+}
+
+/** @param {Request} r @returns {Promise<number>} the table's version afterwards */
+async function apply(r) {
+  if (r.op !== "hold" && !(r.op in operations)) throw new Error(`unknown operation ${r.op}`);
+  const handle = r.held ? held.get(r.dataset) : await open(r);
+  if (!handle) throw new Error("the dataset is not held");
+  if (r.op === "hold") {
+    held.set(r.dataset, handle);
+    return handle.table.version();
+  }
+  if (r.held) held.delete(r.dataset);
+  try {
+    await operations[r.op](handle.table, r);
+    return await handle.table.version();
   } finally {
-    rmSync(database, { recursive: true });
+    handle.close();
   }
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
-  const run = request.op === "create" ? create : request.dataset.includes("://") ? apply : applyLinked;
-  const reply = await run(request).then(
+  const reply = await (request.op === "create" ? create(request) : apply(request)).then(
     (version) => ({ version }),
     (error) => ({ error: String(error) }),
   );

@@ -12,6 +12,7 @@ from lance.file import LanceFileWriter
 from .arrowio import read_arrow
 
 Request = dict[str, Any]
+HELD: dict[str, lance.LanceDataset] = {}  # handles that fall behind, for tests of stale writers
 
 
 def create(r: Request) -> None:
@@ -86,6 +87,8 @@ def apply(ds: lance.LanceDataset, r: Request) -> None:
             write_rows(r, ds.to_table(scan_in_order=True, with_row_id=bool(r.get("row_ids")), filter=r.get("where"), **options))
         case "take":
             write_rows(r, ds.take(r["rows"], columns=r.get("columns")))
+        case "hold":
+            HELD[r["dataset"]] = ds
         case unknown:
             raise ValueError(f"unknown operation {unknown}")
 
@@ -96,6 +99,8 @@ def main() -> None:
         try:
             if r["op"] == "create":
                 create(r)
+            elif r.get("held"):
+                apply(HELD.pop(r["dataset"]), r)
             else:
                 apply(open_dataset(r, r.get("version") if r["op"] in ("dump", "take") else None), r)
             reply = {"version": open_dataset(r).version}

@@ -30,7 +30,8 @@ type Map struct {
 	Params map[string]any `json:"params,omitempty"`
 	// BatchSize is the most rows in one call.
 	BatchSize int `json:"batch_size,omitempty"`
-	// Concurrency is the most calls in flight for one shard. The default is 1.
+	// Concurrency is the most calls in flight: for each shard with a Go transform, and for each worker
+	// with a command, whose processes its shards share. The default is 1.
 	Concurrency int `json:"concurrency,omitempty"`
 	// Timeout limits one call. The default is ten minutes.
 	Timeout Duration `json:"timeout,omitempty"`

@@ -34,8 +34,6 @@ type instanceRecord struct {
 // End says how an instance ended.
 type End struct {
 	Abandoned bool `json:"abandoned,omitempty"`
-	// Request is the run that completed the job. The same run, asking again, gets Result.
-	Request string `json:"request,omitempty"`
 	// Definitions has a digest for each of Result's stages.
 	Definitions []string         `json:"definitions,omitempty"`
 	Result      *pipeline.Result `json:"result,omitempty"`
@@ -107,18 +105,18 @@ func (j *Job) Finish(ctx context.Context, instance int, end End) (End, error) {
 	return create(ctx, j.store, instanceKey(instance, "end.json"), end)
 }
 
-// Restart fixes which instance a request to start over gives up: the latest when it first asked.
-// Otherwise a repeat of the request would abandon the very job that it started.
-func (j *Job) Restart(ctx context.Context, request string, latest int) (int, error) {
-	return create(ctx, j.store, restartKey(request), latest)
+// Bind fixes the instance that a run works on, unless it has one, and returns that instance.
+// Otherwise a late repeat of the run's first activity could begin, or abandon, another job.
+func (j *Job) Bind(ctx context.Context, request string, instance int) (int, error) {
+	return create(ctx, j.store, requestKey(request), instance)
 }
 
-// Restarted returns what Restart fixed for a request, or nil.
-func (j *Job) Restarted(ctx context.Context, request string) (*int, error) {
-	return find[int](ctx, j.store, restartKey(request))
+// Bound returns what Bind fixed for a run, or nil.
+func (j *Job) Bound(ctx context.Context, request string) (*int, error) {
+	return find[int](ctx, j.store, requestKey(request))
 }
 
-func restartKey(request string) string { return "restarts/" + Digest(request) + ".json" }
+func requestKey(request string) string { return "requests/" + Digest(request) + ".json" }
 
 // AddStage records where a stage works, and returns that place. It must precede the stage's first write.
 func (j *Job) AddStage(ctx context.Context, job JobRef, name, target string, generation int) (StageRef, error) {

@@ -23,7 +23,9 @@ type Claim struct {
 	// Position and Definition identify the stage as the pipeline had it.
 	Position   int    `json:"position"`
 	Definition string `json:"definition"`
-	Format     string `json:"format"`
+	// Format and Mode are those of the stage's write block.
+	Format string            `json:"format"`
+	Mode   pipeline.ModeKind `json:"mode"`
 	// ReadVersion is the target's version at planning. The commit can only lie above it.
 	ReadVersion uint64 `json:"read_version"`
 	// Attempts are the attempts whose files and assets the commit names.
@@ -36,7 +38,9 @@ type Claim struct {
 
 // Done is the end of a stage that committed, or had nothing to commit.
 type Done struct {
-	Claim  int                  `json:"claim"`
+	Claim int `json:"claim"`
+	// Unsure is set when one of several claims landed, and history no longer tells which.
+	Unsure bool                 `json:"unsure,omitempty"`
 	Result pipeline.StageResult `json:"result"`
 }
 
@@ -76,7 +80,7 @@ func (o *Outcome) Claim(number int) *Claim {
 // Keeps returns the attempts whose output a closed stage must keep.
 func (o *Outcome) Keeps() map[string]bool {
 	claims := o.Live() // a stage that added no version has not ruled the others out
-	if o.Done != nil && o.Done.Result.Committed {
+	if o.Done != nil && o.Done.Result.Committed && !o.Done.Unsure {
 		claims = []Claim{*o.Claim(o.Done.Claim)}
 	}
 	kept := map[string]bool{}

@@ -7,7 +7,7 @@
 //	_jobs/JOB/instances/N/job.json        the Nth job of this name, and its nonce
 //	_jobs/JOB/instances/N/stage-ID.json   where one of its stages works
 //	_jobs/JOB/instances/N/end.json        its result, or that it was abandoned
-//	_jobs/JOB/restarts/REQUEST.json       which instance a request to start over abandons
+//	_jobs/JOB/requests/RUN.json           which instance a run works on
 //
 // In each stage's target:
 //

@@ -158,3 +158,9 @@ func (s *Stage) Sweep(ctx context.Context, outcome *Outcome) error {
 	}
 	return Remove(ctx, leftovers)
 }
+
+// HasWork reports whether the stage has a work folder, which a sweep removes last.
+func (s *Stage) HasWork(ctx context.Context) (bool, error) {
+	infos, err := s.store.List(ctx, workDir)
+	return len(infos) > 0, err
+}

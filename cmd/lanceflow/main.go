@@ -1,0 +1,10 @@
+// Command lanceflow builds and enriches Lance datasets with durable Temporal workflows.
+package main
+
+import (
+	"os"
+
+	"github.com/lanceflow/lanceflow/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

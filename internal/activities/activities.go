@@ -1,0 +1,144 @@
+// Package activities is the engine as Temporal sees it: it adds heartbeats, confinement,
+// metrics, and the difference between errors that are worth retrying and those that are not.
+package activities
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/lanceflow/lanceflow/internal/engine"
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// maxErrorBytes keeps a failure far below Temporal's limit on payloads.
+const maxErrorBytes = 16 << 10
+
+// Activities is the activities of one process.
+type Activities struct {
+	engine  *engine.Engine
+	allow   []string
+	running atomic.Int64
+}
+
+// New returns activities that touch only what lies under the allowed prefixes, if there are any.
+func New(runtime *steps.Runtime, queues, allow []string) *Activities {
+	return &Activities{engine: engine.New(runtime, queues), allow: allow}
+}
+
+// Register adds the activities to a worker.
+func (a *Activities) Register(registry worker.ActivityRegistry) {
+	register(a, registry, protocol.OpenJob, a.engine.OpenJob)
+	register(a, registry, protocol.PlanStage, a.engine.PlanStage)
+	register(a, registry, protocol.ListShards, a.engine.ListShards)
+	register(a, registry, protocol.RunShard, a.runShard)
+	register(a, registry, protocol.CommitStage, a.commitStage)
+	register(a, registry, protocol.CleanUp, a.cleanUp)
+	register(a, registry, protocol.FinishJob, a.finishJob)
+}
+
+// Wait returns when no activity runs any more, or after the timeout.
+func (a *Activities) Wait(timeout time.Duration) {
+	for deadline := time.Now().Add(timeout); a.running.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+type progressKey struct{}
+
+// progress holds the details of an activity's next heartbeat.
+type progress = atomic.Pointer[protocol.Heartbeat]
+
+func register[In, Out any](a *Activities, registry worker.ActivityRegistry, name string, do func(context.Context, In) (Out, error)) {
+	registry.RegisterActivityWithOptions(func(ctx context.Context, request In) (Out, error) {
+		a.running.Add(1)
+		defer a.running.Add(-1)
+		var latest progress
+		ctx, stop := context.WithCancel(context.WithValue(storage.Confine(ctx, a.allow), progressKey{}, &latest))
+		var beating sync.WaitGroup
+		beating.Go(func() { heartbeat(ctx, &latest) })
+		defer beating.Wait()
+		defer stop()
+
+		result, err := do(ctx, request)
+		return result, forTemporal(ctx, err)
+	}, activity.RegisterOptions{Name: name})
+}
+
+// heartbeat tells Temporal that the worker is alive, however long one call or read takes.
+// An activity that ends before the first beat costs none.
+func heartbeat(ctx context.Context, latest *progress) {
+	ticker := time.NewTicker(min(max(activity.GetInfo(ctx).HeartbeatTimeout/4, 100*time.Millisecond), time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			activity.RecordHeartbeat(ctx, latest.Load())
+		}
+	}
+}
+
+func forTemporal(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil { // whatever broke then says nothing about the job
+		return ctx.Err()
+	}
+	message := text.Shorten(err.Error(), maxErrorBytes)
+	if kind, permanent := failure.KindOf(err); permanent {
+		return temporal.NewNonRetryableApplicationError(message, string(kind), nil)
+	}
+	return temporal.NewApplicationError(message, "Error")
+}
+
+func (a *Activities) runShard(ctx context.Context, request protocol.ShardRequest) (protocol.Tally, error) {
+	latest, start := ctx.Value(progressKey{}).(*progress), time.Now()
+	tally, err := a.engine.RunShard(ctx, request, func(beat protocol.Heartbeat) { latest.Store(&beat) })
+	metrics := activity.GetMetricsHandler(ctx)
+	if err != nil {
+		metrics.Counter("lanceflow_shard_failures").Inc(1)
+		return tally, err
+	}
+	metrics.Counter("lanceflow_shards").Inc(1)
+	metrics.Counter("lanceflow_rows_read").Inc(tally.RowsRead)
+	metrics.Counter("lanceflow_rows_written").Inc(tally.RowsWritten)
+	metrics.Counter("lanceflow_input_bytes").Inc(tally.Bytes)
+	metrics.Timer("lanceflow_shard_duration").Record(time.Since(start))
+	activity.GetLogger(ctx).Info("Shard finished", "stage", request.Plan.Stage.Name, "shard", request.Index, "rows", tally.RowsWritten, "took", time.Since(start))
+	return tally, nil
+}
+
+func (a *Activities) commitStage(ctx context.Context, request protocol.CommitRequest) (*pipeline.StageResult, error) {
+	result, err := a.engine.CommitStage(ctx, request)
+	if err == nil {
+		activity.GetMetricsHandler(ctx).Counter("lanceflow_commits").Inc(1)
+		activity.GetLogger(ctx).Info("Stage committed", "stage", result.Name, "uri", result.URI, "version", result.Version)
+	}
+	return result, err
+}
+
+func (a *Activities) cleanUp(ctx context.Context, ref ledger.StageRef) (struct{}, error) {
+	return struct{}{}, a.engine.CleanUp(ctx, ref)
+}
+
+func (a *Activities) finishJob(ctx context.Context, request protocol.FinishRequest) (struct{}, error) {
+	tidying, err := a.engine.FinishJob(ctx, request)
+	if tidying != nil {
+		activity.GetLogger(ctx).Warn("Some of the job's leftovers stay until lanceflow gc", "error", tidying)
+	}
+	return struct{}{}, err
+}

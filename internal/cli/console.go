@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// plainInterval is the least time between two lines about the same phase, when stderr is not a terminal.
+const plainInterval = 2 * time.Second
+
+// console is stderr, with a progress bar that steps aside for other lines.
+type console struct {
+	terminal bool
+
+	mu       sync.Mutex
+	bar      *progressbar.ProgressBar
+	barStart int64
+	shown    pipeline.StageProgress
+	shownAt  time.Time
+}
+
+func newConsole() *console {
+	return &console{terminal: term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb"}
+}
+
+func (c *console) Write(line []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bar != nil {
+		_ = c.bar.Clear()
+	}
+	return os.Stderr.Write(line)
+}
+
+// show displays the stage that is under way.
+func (c *console) show(stage pipeline.StageProgress) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	newPhase := stage.Name != c.shown.Name || stage.State != c.shown.State
+	if newPhase {
+		c.removeBar()
+	}
+	switch {
+	case c.terminal && stage.State == pipeline.StageRunning:
+		c.drawBar(stage)
+	case newPhase || stage != c.shown && time.Since(c.shownAt) >= plainInterval:
+		fmt.Fprintln(os.Stderr, describeProgress(stage))
+	default:
+		return
+	}
+	c.shown, c.shownAt = stage, time.Now()
+}
+
+func (c *console) drawBar(stage pipeline.StageProgress) {
+	if c.bar == nil {
+		// The bar covers what is left, so that reused shards do not distort the time estimate.
+		c.barStart = stage.BytesDone
+		c.bar = progressbar.NewOptions64(max(stage.Bytes-c.barStart, 0)+1,
+			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionUseANSICodes(true), progressbar.OptionSetWidth(10), progressbar.OptionSetPredictTime(true))
+	}
+	c.bar.Describe(describeProgress(stage))
+	_ = c.bar.Set64(min(max(stage.BytesDone-c.barStart, 0), c.bar.GetMax64()-1))
+}
+
+func (c *console) removeBar() {
+	if c.bar != nil {
+		_ = c.bar.Clear()
+		c.bar = nil
+	}
+}
+
+// finish leaves the cursor on a clean line.
+func (c *console) finish() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removeBar()
+}
+
+func describeProgress(stage pipeline.StageProgress) string {
+	if stage.State != pipeline.StageRunning {
+		return fmt.Sprintf("%s: %s", stage.Name, stage.State)
+	}
+	shards := fmt.Sprintf("%d/%d shards", stage.ShardsDone, stage.Shards)
+	if stage.ShardsFailed > 0 {
+		shards += fmt.Sprintf(" (%d failed)", stage.ShardsFailed)
+	}
+	return fmt.Sprintf("%s: %s, %s, %s/%s", stage.Name, shards, count(stage.RowsWritten, "row"),
+		humanize.Bytes(uint64(stage.BytesDone)), humanize.Bytes(uint64(stage.Bytes)))
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/lanceflow/lanceflow/internal/embedded"
+	"github.com/lanceflow/lanceflow/internal/host"
+	"github.com/lanceflow/lanceflow/pipeline"
+	"github.com/lanceflow/lanceflow/starter"
+)
+
+var errInterrupted = errors.New("interrupted; the same command continues the job and keeps its finished shards")
+
+// locally runs a job on an embedded server and worker. Each run is a new workflow, which
+// learns from the ledger what is left, so a restart waits for no timeout and uses up no attempt.
+func (r *run) locally(ctx context.Context, file *pipeline.File) error {
+	state, err := lockState(r.state, file.Pipeline.Job())
+	if err != nil {
+		return err
+	}
+	defer state.unlock()
+	server, err := embedded.Start(embedded.Options{Database: state.database(), UI: r.ui, Disposable: true})
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	if err := state.begin(server.Address, r.fresh); err != nil {
+		return err
+	}
+
+	result, err := r.serveAndWatch(ctx, server, file, state)
+	if ctx.Err() != nil && err != nil {
+		err = errInterrupted
+	}
+	if err == nil {
+		err = r.printResult(result)
+	}
+	return errors.Join(err, state.end(result, err))
+}
+
+func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *pipeline.File, state *localState) (pipeline.Result, error) {
+	var none pipeline.Result
+	logger, sdkLogger := slog.New(slog.NewTextHandler(r.console, nil)), slog.New(slog.DiscardHandler)
+	if r.verbose {
+		sdkLogger = logger
+	}
+	// A negative interval turns off the worker's reports about itself, which nobody reads here.
+	c, err := host.Dial(ctx, client.Options{HostPort: server.Address, Namespace: embedded.Namespace, WorkerHeartbeatInterval: -1}, sdkLogger)
+	if err != nil {
+		return none, err
+	}
+	defer c.Close()
+	workers, err := host.Start(c, host.Config{Queues: r.queues(file.Pipeline), Transforms: declaredTransforms(file), Slots: r.slots, Logger: logger})
+	if err != nil {
+		return none, err
+	}
+	defer workers.Stop()
+
+	job, err := starter.Start(ctx, c, file.Pipeline, starter.Options{TaskQueue: r.taskQueue, Fresh: r.fresh, RequestID: state.record.Request})
+	if err != nil {
+		return none, err
+	}
+	if r.ui {
+		fmt.Fprintf(r.console, "Web UI: %s/namespaces/%s/workflows/%s/%s\n", server.UIURL, embedded.Namespace, url.PathEscape(job.ID()), job.RunID())
+	}
+	return watch(ctx, c, job, r.console, state.note)
+}

@@ -1,0 +1,51 @@
+package definition
+
+import (
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// Digest stands for what a stage does, leaving out tuning. A committed stage must keep it.
+// Digests are stored, so a new key must stay out of the JSON while it is unset.
+func Digest(stage pipeline.Stage) string {
+	read := stage.Read
+	read.BatchSize, read.NumShards, read.TargetShardBytes, read.TargetShardRows = 0, 0, 0, 0
+	write := stage.Write
+	write.IO, write.Assets = pipeline.IO{}, UntunedAssets(write.Assets)
+	return ledger.Digest(stage.Name, read, UntunedSteps(stage.Steps), write)
+}
+
+// UntunedSteps returns steps without what cannot change a row that succeeded.
+func UntunedSteps(steps []pipeline.Step) []pipeline.Step {
+	untuned := make([]pipeline.Step, len(steps))
+	for i, step := range steps {
+		if step.Map != nil {
+			call := *step.Map
+			call.BatchSize, call.Concurrency, call.Timeout, call.OnError = 0, 0, 0, ""
+			step.Map = &call
+		}
+		untuned[i] = step
+	}
+	return untuned
+}
+
+// UntunedAssets returns the asset options that decide what is stored.
+func UntunedAssets(assets *pipeline.Assets) *pipeline.Assets {
+	if assets == nil {
+		return nil
+	}
+	untuned := *assets
+	untuned.MaxInFlight = 0
+	return &untuned
+}
+
+// Maps returns a stage's map steps.
+func Maps(stage pipeline.Stage) []*pipeline.Map {
+	var maps []*pipeline.Map
+	for _, step := range stage.Steps {
+		if step.Map != nil {
+			maps = append(maps, step.Map)
+		}
+	}
+	return maps
+}

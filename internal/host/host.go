@@ -1,0 +1,99 @@
+// Package host runs Temporal workers with lanceflow's workflows and activities.
+package host
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/lanceflow/lanceflow/internal/activities"
+	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/transform"
+	"github.com/lanceflow/lanceflow/workflows"
+)
+
+// Config describes the workers of one process.
+type Config struct {
+	Queues     []string
+	Transforms transform.Registry
+	// Allow lists the prefixes that activities may touch. Empty means any.
+	Allow []string
+	// Slots is the most activities at once on each queue. The default is the number of cores.
+	Slots int
+	// Drain is how long Stop lets running activities go on.
+	Drain  time.Duration
+	Logger *slog.Logger
+	// Register adds the caller's own workflows and activities.
+	Register func(worker.Registry)
+}
+
+// Host is a set of running workers.
+type Host struct {
+	workers    []worker.Worker
+	activities *activities.Activities
+	runtime    *steps.Runtime
+	failed     chan error
+}
+
+// Version is the module version that this binary was built from.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// Start begins to poll every queue.
+func Start(c client.Client, config Config) (*Host, error) {
+	logger := cmp.Or(config.Logger, slog.Default())
+	h := &Host{runtime: steps.NewRuntime(config.Transforms, logger), failed: make(chan error, len(config.Queues))}
+	h.activities = activities.New(h.runtime, config.Queues, config.Allow)
+	for _, queue := range config.Queues {
+		w := worker.New(c, queue, worker.Options{
+			MaxConcurrentActivityExecutionSize: cmp.Or(config.Slots, runtime.GOMAXPROCS(0)),
+			WorkerStopTimeout:                  config.Drain,
+			// Heartbeats carry progress out and cancellation in, so they should not wait for their deadline.
+			MaxHeartbeatThrottleInterval: 2 * time.Second,
+			// A workflow shares its cores with shards, and may be kept waiting for one.
+			DeadlockDetectionTimeout: 8 * time.Second,
+			// Without a build ID the SDK hashes the whole executable.
+			BuildID:      "lanceflow-" + Version(), //nolint:staticcheck // its successor would opt in to versioning
+			OnFatalError: func(err error) { h.failed <- err },
+
+			MaxEagerActivityReservationsPerWorkflowTask: new(16),
+		})
+		workflows.Register(w)
+		h.activities.Register(w)
+		if config.Register != nil {
+			config.Register(w)
+		}
+		if err := w.Start(); err != nil {
+			h.Stop()
+			return nil, fmt.Errorf("serving task queue %q: %w", queue, err)
+		}
+		h.workers = append(h.workers, w)
+	}
+	return h, nil
+}
+
+// Failed delivers an error that has stopped a worker.
+func (h *Host) Failed() <-chan error { return h.failed }
+
+// Stop takes no more work, lets activities finish for the drain period, and then cancels the rest.
+func (h *Host) Stop() {
+	var stopping sync.WaitGroup
+	for _, w := range h.workers {
+		stopping.Go(w.Stop)
+	}
+	stopping.Wait()
+	// Cancelled shards need a moment to remove their unfinished files.
+	h.activities.Wait(5 * time.Second)
+	h.runtime.Close()
+}

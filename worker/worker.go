@@ -1,0 +1,85 @@
+// Package worker serves lanceflow pipelines, with transforms of your own, on a Temporal task queue.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+	_ "time/tzdata" // expressions name time zones, and a worker's image may have none
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/lanceflow/lanceflow/internal/host"
+	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/transform"
+	"github.com/lanceflow/lanceflow/workflows"
+)
+
+// Options configures a worker. Every field is optional.
+type Options struct {
+	// Client connects to Temporal. The default follows temporal.toml and the TEMPORAL_* variables.
+	Client client.Client
+	// TaskQueue is the queue to serve. The default is [workflows.DefaultTaskQueue].
+	TaskQueue string
+	// Transforms are what pipelines may name in a map step.
+	Transforms transform.Registry
+	// Allow confines reads and writes to these folders and bucket prefixes, paths found in data included.
+	Allow []string
+	// Slots is the most shards that run at once. The default is the number of cores.
+	Slots int
+	// DrainTimeout is how long running shards may go on once the worker is told to stop. The default is 25 seconds.
+	DrainTimeout time.Duration
+	// Logger receives the worker's log and its transforms' stderr. The default is [slog.Default].
+	Logger *slog.Logger
+	// Register adds your own workflows and activities to the same queue.
+	Register func(worker.Registry)
+}
+
+// Run serves the queue until ctx ends or the process gets SIGINT or SIGTERM.
+// It then drains: it takes no more work and lets running shards finish. A second signal ends the process.
+func Run(ctx context.Context, options Options) error {
+	for _, prefix := range options.Allow {
+		if err := storage.Check(prefix); err != nil {
+			return fmt.Errorf("allowed prefix: %w", err)
+		}
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	logger := cmp.Or(options.Logger, slog.Default())
+	if options.Client == nil {
+		clientOptions, err := host.ClientOptions("")
+		if err != nil {
+			return err
+		}
+		if options.Client, err = host.Dial(ctx, clientOptions, logger); err != nil {
+			return err
+		}
+		defer options.Client.Close()
+	}
+	h, err := host.Start(options.Client, host.Config{
+		Queues:     []string{cmp.Or(options.TaskQueue, workflows.DefaultTaskQueue)},
+		Transforms: options.Transforms,
+		Allow:      options.Allow,
+		Slots:      options.Slots,
+		Drain:      cmp.Or(options.DrainTimeout, 25*time.Second),
+		Logger:     logger,
+		Register:   options.Register,
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		logger.Info("Draining: running shards may finish, and no more are taken")
+	case err = <-h.Failed():
+	}
+	stop()
+	h.Stop()
+	return err
+}

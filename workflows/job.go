@@ -1,0 +1,123 @@
+package workflows
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// job is one run of a pipeline.
+type job struct {
+	pipeline pipeline.Pipeline
+	ref      ledger.JobRef
+	results  []pipeline.StageResult
+	progress pipeline.Progress
+}
+
+// runPipeline takes raw JSON so that bad input fails with our message, not the SDK's.
+func runPipeline(ctx workflow.Context, input json.RawMessage, options protocol.RunOptions) (*pipeline.Result, error) {
+	p, err := definition.Parse(input)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	j := &job{pipeline: p, progress: pipeline.Progress{Job: p.Job()}}
+	for _, stage := range p.Stages {
+		j.progress.Stages = append(j.progress.Stages, pipeline.StageProgress{Name: stage.Name, State: pipeline.StageWaiting})
+	}
+	if err := workflow.SetQueryHandler(ctx, ProgressQuery, func() (pipeline.Progress, error) { return j.progress, nil }); err != nil {
+		return nil, err
+	}
+
+	result, err := j.run(ctx, options)
+	switch {
+	case err == nil:
+		return result, nil
+	case temporal.IsCanceledError(err):
+		j.stopped(ctx, pipeline.StageCancelled)
+		return nil, temporal.NewCanceledError()
+	}
+	j.stopped(ctx, pipeline.StageFailed)
+	kind, message := cause(err)
+	return nil, temporal.NewNonRetryableApplicationError(message, kind, nil)
+}
+
+func (j *job) run(ctx workflow.Context, options protocol.RunOptions) (*pipeline.Result, error) {
+	request := protocol.OpenRequest{
+		Pipeline: j.pipeline,
+		Request:  cmp.Or(options.Request, workflow.GetInfo(ctx).FirstRunID),
+		Fresh:    options.Fresh,
+	}
+	j.update(ctx, 0, func(p *pipeline.StageProgress) { p.State = pipeline.StagePlanning })
+	var opened protocol.Opened
+	if err := call(ctx, j.pipeline.Stages[0], "check the pipeline and plan", protocol.OpenJob, request, &opened); err != nil {
+		return nil, err
+	}
+	if opened.Completed != nil {
+		for _, result := range opened.Completed.Stages {
+			j.stageDone(ctx, result)
+		}
+		return opened.Completed, nil
+	}
+	j.ref = opened.Job
+
+	end := ledger.End{Result: &pipeline.Result{Job: j.pipeline.Job()}}
+	for position, stage := range j.pipeline.Stages {
+		result := opened.Done[position]
+		if result == nil {
+			run := stageRun{job: j, position: position, stage: stage}
+			var err error
+			if result, err = run.run(ctx, opened.First); temporal.IsCanceledError(err) {
+				return nil, err
+			} else if err != nil {
+				kind, message := cause(err)
+				return nil, temporal.NewNonRetryableApplicationError(fmt.Sprintf("stage %q: %s", stage.Name, message), kind, nil)
+			}
+			opened.First = nil
+		}
+		j.stageDone(ctx, *result)
+		end.Definitions = append(end.Definitions, definition.Digest(stage))
+	}
+	end.Result.Stages = j.results
+
+	// Everything is published, so it is too late to cancel.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	err := call(ctx, j.pipeline.Stages[0], "record the job as completed", protocol.FinishJob, protocol.FinishRequest{Job: j.ref, End: end}, nil)
+	return end.Result, err
+}
+
+// pinFor returns the version that an earlier stage left the stage's source at, or 0.
+func (j *job) pinFor(stage pipeline.Stage) uint64 {
+	for position, result := range slices.Backward(j.results) {
+		write := j.pipeline.Stages[position].Write
+		if write.Format == pipeline.FormatLance && slices.Equal(stage.Read.URI, []string{write.URI}) {
+			return result.Version
+		}
+	}
+	return 0
+}
+
+// call runs one of the activities that keep a job's books, on the workflow's own queue.
+func call(ctx workflow.Context, stage pipeline.Stage, summary, activity string, request, result any) error {
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary:             text.Summary(summary),
+		StartToCloseTimeout: 7 * 24 * time.Hour,
+		HeartbeatTimeout:    time.Duration(stage.HeartbeatTimeout),
+		RetryPolicy:         retries(max(stage.MaxAttempts, 5)),
+	})
+	return workflow.ExecuteActivity(ctx, activity, request).Get(ctx, result)
+}
+
+func retries(attempts int) *temporal.RetryPolicy {
+	return &temporal.RetryPolicy{InitialInterval: time.Second, MaximumInterval: time.Minute, MaximumAttempts: int32(attempts)}
+}

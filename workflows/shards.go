@@ -1,0 +1,136 @@
+package workflows
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+const (
+	maxListedFailures = 10
+	maxCauseBytes     = 4000
+)
+
+// group is a range of a plan's shards, with all that is needed to run it in any workflow.
+type group struct {
+	protocol.Range
+	Slots            int               `json:"slots"`
+	TaskQueue        string            `json:"task_queue,omitempty"`
+	MaxAttempts      int               `json:"max_attempts"`
+	ShardTimeout     pipeline.Duration `json:"shard_timeout"`
+	HeartbeatTimeout pipeline.Duration `json:"heartbeat_timeout"`
+	// Reports is how many progress signals the parent's history has room for.
+	Reports int `json:"reports,omitempty"`
+}
+
+func (g group) size() int { return g.End - g.First }
+
+// groupResult has the same size however many shards it covers.
+type groupResult struct {
+	Tally    protocol.Tally `json:"tally"`
+	Failed   int            `json:"failed,omitempty"`
+	Failures []shardFailure `json:"failures,omitempty"`
+	// Outdated is the cause of a failure that calls for a new plan.
+	Outdated string `json:"outdated,omitempty"`
+}
+
+type shardFailure struct {
+	protocol.PendingShard
+	Kind  string `json:"kind"`
+	Cause string `json:"cause"`
+}
+
+func (r *groupResult) add(other groupResult) {
+	r.Tally.Add(other.Tally)
+	r.Failed += other.Failed
+	r.Failures = slices.Concat(r.Failures, other.Failures)
+	slices.SortFunc(r.Failures, func(a, b shardFailure) int { return a.Index - b.Index })
+	r.Failures = r.Failures[:min(len(r.Failures), maxListedFailures)]
+	if other.Outdated != "" {
+		r.Outdated = other.Outdated
+	}
+}
+
+// hopeless reports whether starting more shards would be a waste: the plan is outdated, or nearly all fail.
+func (r *groupResult) hopeless() bool {
+	return r.Outdated != "" || r.Failed >= 20 && r.Failed >= 9*(r.Tally.Shards-r.Tally.Reused)
+}
+
+func (r *groupResult) failure(shards int) error {
+	if r.Outdated != "" {
+		return temporal.NewNonRetryableApplicationError(r.Outdated, string(protocol.PlanOutdated), nil)
+	}
+	var message strings.Builder
+	fmt.Fprintf(&message, "%d of %d shards failed", r.Failed, shards)
+	if untried := shards - r.Failed - r.Tally.Shards; untried > 0 {
+		fmt.Fprintf(&message, ", so %d were not started", untried)
+	}
+	message.WriteString("; nothing was published, and running the job again keeps the finished shards")
+	for i, failed := range r.Failures {
+		if i > 0 && failed.Cause == r.Failures[i-1].Cause {
+			failed.Cause = "the same"
+		}
+		fmt.Fprintf(&message, "\n  shard %d (%s): %s", failed.Index, failed.Label, strings.ReplaceAll(failed.Cause, "\n", "\n    "))
+	}
+	if more := r.Failed - len(r.Failures); more > 0 {
+		fmt.Fprintf(&message, "\n  and %d more", more)
+	}
+	return temporal.NewNonRetryableApplicationError(message.String(), r.Failures[0].Kind, nil)
+}
+
+// runShards runs one activity per pending shard, at most Slots at once. A shard's failure is part of the result.
+func (g group) runShards(ctx workflow.Context, pending protocol.Pending, changed func(groupResult)) (groupResult, error) {
+	result := groupResult{Tally: pending.Reused}
+	selector := workflow.NewSelector(ctx)
+	queue, running := pending.Shards, 0
+	for {
+		changed(result)
+		for ; running < g.Slots && len(queue) > 0 && !result.hopeless(); queue = queue[1:] {
+			shard := queue[0]
+			running++
+			selector.AddFuture(g.start(ctx, shard), func(future workflow.Future) {
+				running--
+				result.add(outcomeOf(ctx, shard, future))
+			})
+		}
+		if running == 0 {
+			return result, nil
+		}
+		selector.Select(ctx)
+		if err := ctx.Err(); err != nil {
+			return result, err
+		}
+	}
+}
+
+func (g group) start(ctx workflow.Context, shard protocol.PendingShard) workflow.Future {
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		Summary:             text.Summary(fmt.Sprintf("%s: shard %d, %s", text.Shorten(g.Plan.Stage.Name, 40), shard.Index, shard.Label)),
+		TaskQueue:           g.TaskQueue,
+		StartToCloseTimeout: time.Duration(g.ShardTimeout),
+		HeartbeatTimeout:    time.Duration(g.HeartbeatTimeout),
+		RetryPolicy:         retries(g.MaxAttempts),
+	})
+	return workflow.ExecuteActivity(ctx, protocol.RunShard, protocol.ShardRequest{Plan: g.Plan, Index: shard.Index})
+}
+
+func outcomeOf(ctx workflow.Context, shard protocol.PendingShard, future workflow.Future) groupResult {
+	var result groupResult
+	if err := future.Get(ctx, &result.Tally); err != nil {
+		kind, message := cause(err)
+		message = text.Shorten(message, maxCauseBytes)
+		result.Failed, result.Failures = 1, []shardFailure{{shard, kind, message}}
+		if kind == string(protocol.PlanOutdated) {
+			result.Outdated = message
+		}
+	}
+	return result
+}

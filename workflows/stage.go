@@ -1,0 +1,149 @@
+package workflows
+
+import (
+	"fmt"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+const (
+	// maxRounds bounds how often a stage plans again to follow a dataset that others keep rewriting.
+	maxRounds = 6
+	// roomyHistory is the length up to which a job's own history takes in shards and fine progress.
+	roomyHistory = 1000
+)
+
+type stageRun struct {
+	job      *job
+	position int
+	stage    pipeline.Stage
+}
+
+// run takes a stage from its plan, which opening the job may have made already, to its clean-up.
+func (s *stageRun) run(ctx workflow.Context, planned *protocol.Planned) (*pipeline.StageResult, error) {
+	for round := 1; ; round++ {
+		if planned == nil {
+			s.enter(ctx, pipeline.StagePlanning)
+			request := protocol.PlanRequest{Job: s.job.ref, Position: s.position, Stage: s.stage, Pin: s.job.pinFor(s.stage), Follow: round > 1}
+			if err := s.call(ctx, "plan", protocol.PlanStage, request, &planned); err != nil {
+				return nil, err
+			}
+		}
+		result, err := s.execute(ctx, planned)
+		if err == nil {
+			s.cleanUp(ctx, planned, result)
+			return result, nil
+		}
+		kind, message := cause(err)
+		if kind != string(protocol.PlanOutdated) {
+			return nil, err
+		}
+		if round == maxRounds {
+			message = fmt.Sprintf("the dataset changed under %d plans in a row; finished shards are kept, so run the job again: %s", round, message)
+			return nil, temporal.NewNonRetryableApplicationError(message, string(failure.Conflict), nil)
+		}
+		workflow.GetLogger(ctx).Info("Planning again", "stage", s.stage.Name, "reason", message)
+		planned = nil
+	}
+}
+
+func (s *stageRun) execute(ctx workflow.Context, planned *protocol.Planned) (*pipeline.StageResult, error) {
+	if planned.Done != nil {
+		return planned.Done, nil
+	}
+	tally, err := s.collect(ctx, planned)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// A commit that has begun runs to its end, so that a cancelled stage has published nothing.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	s.enter(ctx, pipeline.StageCommitting)
+	var result pipeline.StageResult
+	request := protocol.CommitRequest{Plan: planned.Plan, Position: s.position, Definition: definition.Digest(s.stage), Tally: tally}
+	return &result, s.call(ctx, "commit", protocol.CommitStage, request, &result)
+}
+
+// collect runs the shards, then the assemblies that need them.
+func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (protocol.Tally, error) {
+	total := planned.Shards + planned.Assemblies
+	var finished protocol.Tally
+	show := func(current groupResult) {
+		current.Tally.Add(finished)
+		s.job.update(ctx, s.position, func(p *pipeline.StageProgress) {
+			*p = pipeline.StageProgress{
+				Name: p.Name, State: pipeline.StageRunning, Shards: total, Bytes: planned.Bytes,
+				ShardsDone: current.Tally.Shards, ShardsReused: current.Tally.Reused, ShardsFailed: current.Failed,
+				RowsRead: current.Tally.RowsRead, RowsWritten: current.Tally.RowsWritten, BytesDone: current.Tally.Bytes,
+			}
+		})
+	}
+	show(groupResult{})
+
+	shards := group{
+		Range: protocol.Range{Plan: planned.Plan, End: planned.Shards}, Slots: s.stage.MaxInFlight, TaskQueue: s.stage.TaskQueue,
+		MaxAttempts: s.stage.MaxAttempts, ShardTimeout: s.stage.ShardTimeout, HeartbeatTimeout: s.stage.HeartbeatTimeout,
+	}
+	assemblies := shards
+	assemblies.First, assemblies.End, assemblies.TaskQueue = planned.Shards, total, "" // they need no GPU
+	for _, g := range []group{shards, assemblies} {
+		var result groupResult
+		var err error
+		roomy := workflow.GetInfo(ctx).GetCurrentHistoryLength() < roomyHistory
+		switch {
+		case g.size() == 0:
+			continue
+		case roomy && g.First == 0 && planned.Inline != nil:
+			result, err = g.runShards(ctx, *planned.Inline, show)
+		case roomy && g.size() <= protocol.InlineShards:
+			result, err = g.run(ctx, show)
+		default:
+			result, err = runChildren(ctx, []group{g}, 1, reportsAllowed(ctx), show)
+		}
+		if err != nil {
+			return finished, err
+		}
+		if result.Failed > 0 {
+			return finished, result.failure(g.size())
+		}
+		finished.Add(result.Tally)
+	}
+	return finished, nil
+}
+
+// reportsAllowed spends what the history has room for on a child's progress reports.
+func reportsAllowed(ctx workflow.Context) int {
+	switch length := workflow.GetInfo(ctx).GetCurrentHistoryLength(); {
+	case length < roomyHistory:
+		return 100
+	case length < 2*roomyHistory:
+		return 10
+	}
+	return 0
+}
+
+// cleanUp cannot fail a stage that has committed.
+func (s *stageRun) cleanUp(ctx workflow.Context, planned *protocol.Planned, result *pipeline.StageResult) {
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	if err := s.call(ctx, "clean up", protocol.CleanUp, planned.Plan.Stage, nil); err != nil {
+		_, message := cause(err)
+		result.Warnings = append(result.Warnings, "clean-up failed, so run lanceflow gc on the target: "+text.Shorten(message, maxCauseBytes))
+	}
+}
+
+func (s *stageRun) enter(ctx workflow.Context, state pipeline.StageState) {
+	s.job.update(ctx, s.position, func(p *pipeline.StageProgress) { p.State = state })
+}
+
+func (s *stageRun) call(ctx workflow.Context, what, activity string, request, result any) error {
+	return call(ctx, s.stage, s.stage.Name+": "+what, activity, request, result)
+}

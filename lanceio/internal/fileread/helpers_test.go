@@ -152,3 +152,11 @@ func requireReads(t testing.TB, rng *rand.Rand, data []byte, want arrow.Table, t
 		requireRead(t, file, randomRequest(rng, file), want)
 	}
 }
+
+func readAll(t testing.TB, file *fileread.File, request fileread.Request) arrow.Table {
+	t.Helper()
+	reader, err := file.Read(t.Context(), request)
+	require.NoError(t, err)
+	defer reader.Release()
+	return arrowtest.ReadAll(t, reader)
+}

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -23,6 +24,12 @@ func seeds(usual int) int {
 	return usual
 }
 
+// scale multiplies the largest batches of TestOfficialFiles by LANCEFLOW_SCALE.
+func scale() int {
+	n, _ := strconv.Atoi(os.Getenv("LANCEFLOW_SCALE"))
+	return max(n, 1)
+}
+
 var encodingChoices = [][]string{
 	{"compression", "zstd", "lz4", "none", "fsst"},
 	{"bss", "on", "off", "auto"},
@@ -34,7 +41,7 @@ var encodingChoices = [][]string{
 }
 
 // withEncodings adds random lance-encoding metadata at every level of a field.
-func withEncodings(rng *rand.Rand, field arrow.Field) arrow.Field {
+func withEncodings(rng *rand.Rand, version string, field arrow.Field) arrow.Field {
 	pairs := field.Metadata.ToMap()
 	for _, choice := range encodingChoices {
 		if rng.IntN(5) == 0 {
@@ -43,15 +50,16 @@ func withEncodings(rng *rand.Rand, field arrow.Field) arrow.Field {
 	}
 	switch t := field.Type.(type) {
 	case *arrow.ListType:
-		field.Type = arrow.ListOfField(withEncodings(rng, t.ElemField()))
+		field.Type = arrow.ListOfField(withEncodings(rng, version, t.ElemField()))
 	case *arrow.LargeListType:
-		field.Type = arrow.LargeListOfField(withEncodings(rng, t.ElemField()))
+		field.Type = arrow.LargeListOfField(withEncodings(rng, version, t.ElemField()))
 	case *arrow.StructType:
 		fields, packed := t.Fields(), rng.IntN(2) == 0
 		for i, child := range fields {
-			fields[i] = withEncodings(rng, child)
+			fields[i] = withEncodings(rng, version, child)
 			_, nested := child.Type.(arrow.NestedType)
-			packed = packed && (!nested || child.Type.ID() == arrow.FIXED_SIZE_LIST) && child.Type.ID() != arrow.BOOL
+			packed = packed && (!nested || child.Type.ID() == arrow.FIXED_SIZE_LIST) && child.Type.ID() != arrow.BOOL &&
+				(version == "2.2" || !arrow.IsBaseBinary(child.Type.ID()))
 		}
 		if packed {
 			// A packed struct does not store its fields' nulls.
@@ -70,7 +78,7 @@ func withEncodings(rng *rand.Rand, field arrow.Field) arrow.Field {
 }
 
 // TestOfficialFiles has the official implementations write random columns. Some mixes of types and
-// encodings make them fail, or write what they cannot read back; those rounds prove nothing and are counted.
+// encodings make them fail, or write what nobody can read; those rounds prove nothing and are counted.
 func TestOfficialFiles(t *testing.T) {
 	for _, writer := range []struct {
 		oracle  func(testing.TB) *oracle.Oracle
@@ -99,24 +107,65 @@ func readOfficialFile(t *testing.T, official *oracle.Oracle, version string, rng
 	fields := arrowtest.RandomSchema(rng, version).Fields()
 	if rng.IntN(3) > 0 {
 		for i := range fields {
-			fields[i] = withEncodings(rng, fields[i])
+			fields[i] = withEncodings(rng, version, fields[i])
 		}
 	}
 	schema := arrow.NewSchema(fields, nil)
-	var batches []arrow.RecordBatch
-	for range 1 + rng.IntN(3) {
-		batches = append(batches, arrowtest.RandomBatch(rng, schema, 1+rng.IntN(pick(rng, 10, 300, 300, 5000))))
+	batches := randomBatches(rng, schema, 1+rng.IntN(3), pick(rng, 10, 300, 300, 5000*scale()))
+	if hasDictionary(fields) {
+		batches = batches[:1] // The oracles take one dictionary for all batches.
 	}
-	want := arrowtest.Table(schema, batches...)
 	dataset := filepath.Join(t.TempDir(), "data.lance")
 	if _, err := official.Call("create", dataset, batches, map[string]any{"file_version": version}); err != nil {
 		t.Skipf("not written: %.300v", err)
 	}
-	if got, err := oracle.LanceDB(t).Read("dump", dataset, nil); err != nil || arrowtest.Diff(want, got) != "" {
-		// We may fail too, but must not crash.
-		ours := drain(t, open(t, onlyFile(t, dataset)), everything(open(t, onlyFile(t, dataset))))
-		t.Skipf("not read back: %.300v; we say %v", err, ours)
-	}
 	t.Log(schema)
-	requireReads(t, rng, onlyFile(t, dataset), want, 3)
+	requireOfficialFile(t, rng, dataset, arrowtest.Table(schema, batches...))
+}
+
+func randomBatches(rng *rand.Rand, schema *arrow.Schema, count, rows int) (batches []arrow.RecordBatch) {
+	for range count {
+		batches = append(batches, arrowtest.RandomBatch(rng, schema, 1+rng.IntN(rows)))
+	}
+	return batches
+}
+
+// requireOfficialFile reads a dataset's only file. It may fail or differ only if the reference does too.
+func requireOfficialFile(t *testing.T, rng *rand.Rand, dataset string, want arrow.Table) {
+	data := onlyFile(t, dataset)
+	file := open(t, data)
+	failed := drain(t, file, everything(file))
+	if failed != nil || arrowtest.Diff(want, readAll(t, file, everything(file))) != "" {
+		reference, err := oracle.LanceDB(t).Read("dump", dataset, nil)
+		if err != nil && failed != nil {
+			t.Skipf("unreadable: %v; the reference says %.200v", failed, err)
+		}
+		if err == nil && arrowtest.Diff(want, reference) != "" {
+			if failed != nil {
+				t.Skipf("written wrongly: %v", failed)
+			}
+			want = reference
+		}
+	}
+	requireReads(t, rng, data, want, 3)
+}
+
+// TestOfficialPages has pylance cut every batch into pages of its own, each with its own encodings and levels.
+func TestOfficialPages(t *testing.T) {
+	for seed := range seeds(16) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			rng, version := rand.New(rand.NewPCG(uint64(seed), 9)), []string{"2.0", "2.1"}[seed%2]
+			fields := slices.DeleteFunc(arrowtest.RandomSchema(rng, version).Fields(), func(f arrow.Field) bool { return f.Type.ID() == arrow.DICTIONARY })
+			schema := arrow.NewSchema(append(fields, arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64}), nil)
+			batches := randomBatches(rng, schema, 2+rng.IntN(6), pick(rng, 3, 200, 3000))
+			dataset := filepath.Join(t.TempDir(), "data.lance")
+			none := []arrow.RecordBatch{batches[0].NewSlice(0, 0)}
+			oracle.Pylance(t).Do(t, "create", dataset, none, map[string]any{"file_version": version})
+			if _, err := oracle.Pylance(t).Call("append_paged", dataset, batches, nil); err != nil {
+				t.Skipf("not written: %.300v", err)
+			}
+			t.Log(schema)
+			requireOfficialFile(t, rng, dataset, arrowtest.Table(schema, batches...))
+		})
+	}
 }

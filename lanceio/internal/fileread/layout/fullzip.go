@@ -72,12 +72,10 @@ func (z *fullZip) prepareValues(stored *filepb.FullZipLayout) (err error) {
 	case bits != 0:
 		err = fault.Unsupported("a length of %d bits", bits)
 	case codec.IsNull(encoding) && values.Kind == vector.FixedList:
-		// Early writers store lists whose items are all null in this way. Official readers then give
-		// null lists, unless there are definition levels.
+		// Early writers store lists whose items are all null in this way. The levels say which lists are null.
 		z.fixed = func(dst *vector.Vector, _ []byte, n int) {
 			dst.Len += n
 			dst.Children[0].AppendNulls(n * dst.Width)
-			clear(dst.Validity(n))
 		}
 	default:
 		z.fixed, z.width, err = codec.ForFixedValues(encoding, values)

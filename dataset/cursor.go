@@ -38,11 +38,10 @@ type cursor struct {
 
 // cursorOptions is what varies between reads of one query.
 type cursorOptions struct {
-	spans      []format.Span
-	limit      int64
-	declared   bool
-	rowAddress bool
-	mem        memory.Allocator
+	ReadOptions
+	spans    []format.Span
+	limit    int64
+	declared bool
 }
 
 func (q *query) outputSchema(rowAddress bool) *arrow.Schema {
@@ -54,14 +53,14 @@ func (q *query) outputSchema(rowAddress bool) *arrow.Schema {
 }
 
 func (q *query) newCursor(ctx context.Context, file *opened, options cursorOptions) (_ *cursor, err error) {
-	c := &cursor{output: q.outputSchema(options.rowAddress), batchRows: int64(q.BatchSize), mem: arrowx.OrDefault(options.mem)}
+	c := &cursor{output: q.outputSchema(options.RowAddress), batchRows: int64(q.BatchSize), mem: arrowx.OrDefault(options.Allocator)}
 	c.constants = constants{partition: file.Partition, mem: c.mem}
 	request := format.Request{
 		Fields: stored(q.output, file.Partition), Spans: options.spans,
 		IsKnown: q.schema.HasField, Exhaustive: q.Columns == nil, Declared: options.declared,
-		BatchRows: q.BatchSize, Limit: options.limit, Allocator: c.mem,
+		BatchRows: q.BatchSize, Limit: options.limit, BatchBytes: options.BatchBytes, ReadAheadBytes: options.ReadAheadBytes, Allocator: c.mem,
 	}
-	if options.rowAddress {
+	if options.RowAddress {
 		request.RowAddress = rowAddressColumn
 	}
 	mightPass := true

@@ -33,7 +33,8 @@ const (
 	Lance   Format = "lance" // a dataset, or standalone files
 )
 
-func (f Format) isText() bool { return f == JSONL || f == CSV }
+func (f Format) isKnown() bool { return f == Lance || openers[f] != nil }
+func (f Format) isText() bool  { return f == JSONL || f == CSV }
 
 // Options steers [Open]. The zero value suits most sources.
 type Options struct {
@@ -112,7 +113,7 @@ func Open(ctx context.Context, uris []string, options Options) (*Dataset, error)
 
 func (o Options) check() error {
 	switch {
-	case o.Format != "" && !slices.Contains(discover.Formats, discover.Format(o.Format)):
+	case o.Format != "" && !o.Format.isKnown():
 		return failure.Invalid.Errorf("unknown format %q: use parquet, ipc, jsonl, csv or lance", o.Format)
 	case o.Version != 0 && o.Tag != "":
 		return failure.Invalid.Errorf("give a version or a tag, not both")

@@ -17,6 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/text"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/lanceio"
 )
 
 // input is one state of a file or, without a URI, of a fragment of a Lance dataset.
@@ -44,12 +45,11 @@ func (o origin) version() uint64 {
 	return o.table.Version()
 }
 
-var openers = map[Format]func(context.Context, format.Input) (format.File, error){
+var openers = map[Format]func(format.Input) (format.File, error){
 	Parquet: format.OpenParquet,
 	IPC:     format.OpenIPC,
 	JSONL:   text.OpenJSONL,
 	CSV:     text.OpenCSV,
-	Lance:   format.OpenLanceFile,
 }
 
 // opened is an input that is being read.
@@ -58,10 +58,9 @@ type opened struct {
 	input
 	name string
 
-	// Only a file has these.
-	store storage.Store
+	store storage.Store // nil for a fragment
 	key   string
-	bytes *watchedReader
+	bytes *watchedReader // nil for Lance, which does its own I/O
 }
 
 // watchedReader remembers a failed read, so that it is not taken for damage when a decoder reports it.
@@ -79,10 +78,8 @@ func (w *watchedReader) ReadAt(p []byte, offset int64) (int, error) {
 	w.count.Add(int64(n))
 	if err != nil {
 		w.failed.CompareAndSwap(nil, &err)
-		// Decoders end quietly on anything that matches io.EOF.
-		return n, errors.New(err.Error())
 	}
-	return n, nil
+	return n, err
 }
 
 func (o origin) open(ctx context.Context, in input) (*opened, error) {
@@ -94,19 +91,19 @@ func (o origin) open(ctx context.Context, in input) (*opened, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader, err := store.Open(ctx, key, in.Size)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, gone(in)
-	} else if err != nil {
-		return nil, err
-	}
-	f := &opened{input: in, name: in.URI, store: store, key: key, bytes: &watchedReader{Reader: reader}}
-	if in.Size == 0 && !o.format.isText() {
-		err = fmt.Errorf("the file is empty, which no %s file is: was it written to its end?", o.format)
-	} else {
-		f.File, err = openers[o.format](ctx, format.Input{
-			ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, IsLocal: o.locator.IsLocal(in.URI),
-		})
+	f := &opened{input: in, name: in.URI, store: store, key: key}
+	switch {
+	case in.Size == 0 && !o.format.isText():
+		err = failure.BadInput.Errorf("the file is empty, which no %s file is: was it written to its end?", o.format)
+	case o.format == Lance:
+		f.File, err = format.OpenLanceFile(ctx, o.locator, in.URI, in.Size)
+	default:
+		var reader storage.Reader
+		if reader, err = store.Open(ctx, key, in.Size); err != nil {
+			break
+		}
+		f.bytes = &watchedReader{Reader: reader}
+		f.File, err = openers[o.format](format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, IsLocal: o.locator.IsLocal(in.URI)})
 	}
 	if err != nil {
 		defer f.close()
@@ -144,10 +141,13 @@ func (f *opened) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if changed := f.verify(ctx); changed != nil {
+		return changed
+	}
+	if errors.Is(err, lanceio.ErrNotFound) {
+		return failure.InputChanged.Errorf("%s: %w", f.name, err)
+	}
 	if f.bytes != nil {
-		if changed := f.verify(ctx); changed != nil {
-			return changed
-		}
 		if failed := f.bytes.failed.Load(); failed != nil {
 			err = *failed
 		} else {

@@ -80,7 +80,7 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 	if p.query, err = s.bind(ctx, survivors, surveys); err != nil {
 		return nil, err
 	}
-	if err := p.checkInputs(surveys); err != nil {
+	if err := p.checkInputs(ctx, surveys); err != nil {
 		return nil, err
 	}
 	units, stats := p.selectUnits(surveys)
@@ -105,13 +105,13 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 
 // checkInputs finds now what would fail a shard later. It also stamps the fragments of a Lance dataset,
 // which takes knowing the columns.
-func (p *planner) checkInputs(surveys []*survey) error {
+func (p *planner) checkInputs(ctx context.Context, surveys []*survey) error {
 	if p.origin.table != nil {
 		columns := p.query.neededColumns()
 		for _, file := range surveys {
 			file.Stamp = p.origin.table.Fingerprint(file.ID, columns)
 		}
-		return p.origin.table.Check(columns)
+		return p.origin.table.Check(ctx, columns)
 	}
 	if p.origin.format.isText() {
 		return nil // parsed straight to the dataset's types

@@ -7,7 +7,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/internal/failure"
@@ -15,13 +14,12 @@ import (
 
 // scan is all that a reader is to read.
 type scan struct {
-	origin     origin
-	query      *query
-	pieces     []piece
-	limit      int64 // 0 for none
-	pruned     int64
-	rowAddress bool
-	allocator  memory.Allocator
+	origin  origin
+	query   *query
+	pieces  []piece
+	limit   int64 // 0 for none
+	pruned  int64
+	options ReadOptions
 }
 
 // Reader streams record batches, none of them empty. Close or release it when done.
@@ -65,7 +63,7 @@ func (r *Reader) start() {
 		r.isDone = true
 		return
 	}
-	r.schema = r.scan.query.outputSchema(r.scan.rowAddress)
+	r.schema = r.scan.query.outputSchema(r.scan.options.RowAddress)
 	r.count(Stats{FragmentsPruned: r.scan.pruned})
 }
 
@@ -118,7 +116,7 @@ func (r *Reader) openPiece() error {
 	if r.piece.Spans != nil && len(r.piece.Spans) == 0 {
 		return r.finishPiece()
 	}
-	options := cursorOptions{spans: r.piece.Spans, declared: s.origin.declared != nil, rowAddress: s.rowAddress, mem: s.allocator}
+	options := cursorOptions{spans: r.piece.Spans, declared: s.origin.declared != nil, ReadOptions: s.options}
 	if s.limit > 0 {
 		options.limit = s.limit - r.rows
 	}

@@ -158,7 +158,7 @@ func (s *Scanner) Reader(ctx context.Context) *Reader {
 		}
 		return &scan{
 			origin: s.dataset.origin, query: r.query, pieces: pieces, limit: s.options.MaxRows,
-			pruned: int64(len(s.dataset.members) - len(pieces)), allocator: s.options.Allocator,
+			pruned: int64(len(s.dataset.members) - len(pieces)), options: ReadOptions{Allocator: s.options.Allocator},
 		}, nil
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/lanceio"
 )
 
 // Source is what all the shards of a plan share: the format, the schema, the columns, the filter and a Lance
@@ -76,7 +77,7 @@ func (s *Source) UnmarshalJSON(encoded []byte) error {
 	if err := checkPlanVersion(data.PlanVersion); err != nil {
 		return err
 	}
-	if openers[data.Format] == nil {
+	if !data.Format.isKnown() {
 		return failure.Unsupported.Errorf("the plan has the unknown format %q", data.Format)
 	}
 	schema, err := arrowx.UnmarshalSchema(data.Schema)
@@ -115,7 +116,10 @@ func (s *Source) Key(shard Shard) string {
 type ReadOptions struct {
 	// RowAddress appends the uint64 column __source_row_id, with each row's address in a Lance dataset.
 	RowAddress bool
-	Allocator  memory.Allocator
+	// BatchBytes and ReadAheadBytes lower, and never raise, the size of a batch and what is fetched before
+	// it is needed. Zero keeps the format's own choice.
+	BatchBytes, ReadAheadBytes int64
+	Allocator                  memory.Allocator
 }
 
 // Read streams one of the source's shards. The reader fails if an input is no longer what was planned.
@@ -140,8 +144,7 @@ func (s *Source) Read(ctx context.Context, shard Shard, options ReadOptions) (*R
 	}
 	return newReader(ctx, func(context.Context) (*scan, error) {
 		return &scan{
-			origin: o, query: s.query, pieces: shard.data.Pieces, limit: shard.data.Limit,
-			rowAddress: options.RowAddress, allocator: options.Allocator,
+			origin: o, query: s.query, pieces: shard.data.Pieces, limit: shard.data.Limit, options: options,
 		}, nil
 	}), nil
 }
@@ -151,7 +154,7 @@ func (s *Source) open(ctx context.Context) (origin, error) {
 	defer s.mu.Unlock()
 	if s.data.TableURI != "" && s.origin.table == nil {
 		table, err := format.OpenTable(ctx, s.origin.locator, s.data.TableURI, s.data.TableVersion, "")
-		if errors.Is(err, format.ErrNoTable) {
+		if errors.Is(err, lanceio.ErrNotFound) {
 			return origin{}, failure.InputChanged.Errorf("the version that was planned is gone: %w", err)
 		} else if err != nil {
 			return origin{}, err

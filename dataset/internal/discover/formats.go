@@ -21,9 +21,6 @@ const (
 	Lance   Format = "lance"
 )
 
-// Formats lists them all.
-var Formats = []Format{Parquet, IPC, JSONL, CSV, Lance}
-
 var formatOfExtension = map[string]Format{
 	".parquet": Parquet, ".parq": Parquet, ".pq": Parquet, ".pqt": Parquet,
 	".arrow": IPC, ".arrows": IPC, ".ipc": IPC, ".feather": IPC,

@@ -77,7 +77,9 @@ type Request struct {
 
 	BatchRows int   // at most; 0 chooses
 	Limit     int64 // no more rows than this will be used; 0 for all
-	Allocator memory.Allocator
+	// Ceilings that lower the format's own choice; 0 for none.
+	BatchBytes, ReadAheadBytes int64
+	Allocator                  memory.Allocator
 }
 
 // Filter selects rows. Eval gets at least those of Fields that the file has, and its caller releases the mask.

@@ -12,11 +12,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 )
 
 const (
-	ipcBufferBytes = 256 << 10
-	ipcBatchRows   = 65536
+	ipcBufferBytes   = 256 << 10
+	ipcBatchRows     = 65536
+	ipcBatchBytes    = 16 << 20
+	maxMetadataBytes = 64 << 20
 )
 
 // ipcFile is Arrow's file format, whose spans count record batches, or its stream format, which is one part.
@@ -26,7 +30,7 @@ type ipcFile struct {
 }
 
 // OpenIPC tells the two Arrow IPC formats apart by their first bytes.
-func OpenIPC(_ context.Context, in Input) (File, error) {
+func OpenIPC(in Input) (File, error) {
 	head := make([]byte, len(ipc.Magic))
 	if in.Size < int64(len(head)) {
 		return nil, fmt.Errorf("%d bytes are too few for an Arrow IPC file", in.Size)
@@ -47,12 +51,11 @@ func (f ipcFile) Survey(_ context.Context, options SurveyOptions) (Layout, error
 	}
 	defer batches.Close()
 	layout := Layout{Schema: batches.schema}
-	count := int64(len(batches.remaining))
 	if f.isStream {
-		count = 1
+		layout.Parts = []Part{{Span{0, 1}, Unknown, f.in.Size}}
 	}
-	for i := range count {
-		layout.Parts = append(layout.Parts, Part{Span{i, i + 1}, Unknown, f.in.Size / count})
+	for i, block := range batches.blocks {
+		layout.Parts = append(layout.Parts, Part{Span{int64(i), int64(i) + 1}, Unknown, block.bytes})
 	}
 	if options.EstimateRows {
 		first, err := batches.decode()
@@ -60,9 +63,9 @@ func (f ipcFile) Survey(_ context.Context, options SurveyOptions) (Layout, error
 			return layout, err
 		}
 		defer first.Release()
+		count := int64(len(batches.blocks))
 		if f.isStream {
-			offset, _ := batches.section.Seek(0, io.SeekCurrent)
-			count = f.in.Size / (offset - int64(batches.buffered.Buffered()))
+			count = f.in.Size / batches.messages.position()
 		}
 		layout.EstimatedRows = first.NumRows() * count
 	}
@@ -79,51 +82,53 @@ func (f ipcFile) Read(_ context.Context, request Request) (Batches, error) {
 		return nil, err
 	}
 	batches.columns, batches.batchRows = present(batches.schema, request.Needed()), int64(request.RowsPerBatch(ipcBatchRows))
+	batches.batchBytes = Lower(ipcBatchBytes, request.BatchBytes)
 	return Filtered(batches, request), nil
 }
 
 type ipcBatches struct {
-	schema    *arrow.Schema
-	columns   []string
-	batchRows int64
-	pending   arrow.RecordBatch // the rest of a stored batch of more than batchRows
+	in         Input
+	schema     *arrow.Schema
+	batchBytes int64
+	columns    []string
+	batchRows  int64
+	pending    arrow.RecordBatch // the rest of a large stored batch
+	sliceRows  int64
 
 	file      *ipc.FileReader
+	blocks    []block
 	remaining []int
 
 	stream   *ipc.Reader
-	section  *io.SectionReader
-	buffered *bufio.Reader
+	messages *checkedMessages
 }
 
 func (f ipcFile) open(spans []Span, mem memory.Allocator) (_ *ipcBatches, err error) {
 	defer recoverDamage(&err)
-	b := &ipcBatches{section: io.NewSectionReader(f.in, 0, f.in.Size)}
+	b, section := &ipcBatches{in: f.in}, io.NewSectionReader(f.in, 0, f.in.Size)
 	options := []ipc.Option{
 		ipc.WithAllocator(boundedAllocator{mem, f.in.Size}), ipc.WithEnsureNativeEndian(true),
-		ipc.WithBodySizeLimit(f.in.Size), ipc.WithMetadataSizeLimit(f.in.Size),
+		ipc.WithBodySizeLimit(f.in.Size), ipc.WithMetadataSizeLimit(min(f.in.Size, maxMetadataBytes)),
 	}
 	if f.isStream {
-		b.buffered = bufio.NewReaderSize(b.section, int(min(f.in.Size, ipcBufferBytes)))
-		if b.stream, err = ipc.NewReader(b.buffered, options...); err != nil {
+		buffered := bufio.NewReaderSize(section, int(min(f.in.Size, ipcBufferBytes)))
+		b.messages = &checkedMessages{ipc.NewMessageReader(buffered, options...), f.in, section, buffered}
+		if b.stream, err = ipc.NewReaderFromMessageReader(b.messages, options...); err != nil {
 			return nil, fmt.Errorf("not an Arrow IPC file or stream: %w", err)
 		}
 		b.schema = b.stream.Schema()
 		return b, nil
 	}
-	if b.file, err = ipc.NewFileReader(b.section, options...); err != nil {
+	if b.blocks, err = checkFooter(f.in); err != nil {
+		return nil, err
+	}
+	if b.remaining, err = indices(spans, len(b.blocks)); err != nil {
+		return nil, err
+	}
+	if b.file, err = ipc.NewFileReader(section, options...); err != nil {
 		return nil, err
 	}
 	b.schema = b.file.Schema()
-	if count := b.file.NumRecords(); int64(count) > f.in.Size {
-		err = fmt.Errorf("the footer lists %d record batches in %d bytes", count, f.in.Size)
-	} else {
-		b.remaining, err = indices(spans, count)
-	}
-	if err != nil {
-		b.Close()
-		return nil, err
-	}
 	return b, nil
 }
 
@@ -140,14 +145,16 @@ func (b *ipcBatches) Next() (_ arrow.RecordBatch, err error) {
 		if err := array.ValidateRecordFull(b.pending); err != nil {
 			return nil, err
 		}
+		rowBytes := arrowx.Bytes(b.pending)/max(1, b.pending.NumRows()) + 1
+		b.sliceRows = min(b.batchRows, max(1, b.batchBytes/rowBytes))
 	}
 	batch := b.pending
-	if b.pending = nil; batch.NumRows() <= b.batchRows {
+	if b.pending = nil; batch.NumRows() <= b.sliceRows {
 		return batch, nil
 	}
 	defer batch.Release()
-	b.pending = batch.NewSlice(b.batchRows, batch.NumRows())
-	return batch.NewSlice(0, b.batchRows), nil
+	b.pending = batch.NewSlice(b.sliceRows, batch.NumRows())
+	return batch.NewSlice(0, b.sliceRows), nil
 }
 
 func (b *ipcBatches) decode() (_ arrow.RecordBatch, err error) {
@@ -158,11 +165,14 @@ func (b *ipcBatches) decode() (_ arrow.RecordBatch, err error) {
 		}
 		index := b.remaining[0]
 		b.remaining = b.remaining[1:]
+		if err := checkMessageAt(b.in, b.blocks[index].offset); err != nil {
+			return nil, err
+		}
 		return b.file.RecordBatchAt(index)
 	}
 	batch, err := recordReader{b.stream}.Next()
 	if batch == nil && err == nil {
-		if _, err = b.buffered.Peek(1); err == nil {
+		if _, err = b.messages.buffered.Peek(1); err == nil {
 			err = errors.New("more bytes follow the end of the stream: keep each stream in a file of its own")
 		} else if errors.Is(err, io.EOF) {
 			err = nil

@@ -7,6 +7,12 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/parquet"
 )
 
+// About what the Parquet reader chooses by itself, which a request can only lower.
+const (
+	parquetBatchBytes, parquetBatchBytesForRows = 4 << 20, 128 << 20
+	parquetReadAheadBytes                       = 8 << 20
+)
+
 // parquetFile counts its spans in row groups.
 type parquetFile struct {
 	*parquet.File
@@ -14,7 +20,7 @@ type parquetFile struct {
 }
 
 // OpenParquet reads a Parquet file's footer.
-func OpenParquet(_ context.Context, in Input) (File, error) {
+func OpenParquet(in Input) (File, error) {
 	file, err := parquet.Open(in.ReaderAt, in.Size, in.Name)
 	if err == nil && in.Declared != nil {
 		file = file.WithDeclared(in.Declared)
@@ -40,7 +46,14 @@ func (f parquetFile) Read(ctx context.Context, request Request) (Batches, error)
 	}
 	own := parquet.Request{
 		Columns: present(f.Schema(), request.Fields), RowGroups: groups,
-		BatchRows: request.RowsPerBatch(0), Local: f.isLocal, Allocator: request.Allocator,
+		BatchRows: request.RowsPerBatch(0), Allocator: request.Allocator,
+		// Reading page by page is the one way to fetch less ahead.
+		Local: f.isLocal || Lower(parquetReadAheadBytes, request.ReadAheadBytes) < parquetReadAheadBytes,
+	}
+	if own.BatchRows > 0 {
+		own.BatchBytes = Lower(parquetBatchBytesForRows, request.BatchBytes)
+	} else if request.BatchBytes < parquetBatchBytes {
+		own.BatchBytes = request.BatchBytes
 	}
 	if filter := request.Filter; filter != nil {
 		own.Filter = &parquet.Filter{Columns: present(f.Schema(), filter.Fields), Eval: filter.Eval}

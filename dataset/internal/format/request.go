@@ -36,6 +36,14 @@ func (r Request) RowsPerBatch(fallback int) int {
 	return rows
 }
 
+// Lower applies one of a request's ceilings to a format's own choice.
+func Lower(own, ceiling int64) int64 {
+	if ceiling > 0 {
+		return min(own, ceiling)
+	}
+	return own
+}
+
 // CheckExtra refuses a column or key of the file that reading would drop unasked.
 func (r Request) CheckExtra(what, name string) error {
 	if !r.Exhaustive || r.IsKnown(name) {

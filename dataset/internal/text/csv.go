@@ -19,7 +19,7 @@ import (
 type csvFile struct{ in format.Input }
 
 // OpenCSV reads nothing yet.
-func OpenCSV(_ context.Context, in format.Input) (format.File, error) { return csvFile{in}, nil }
+func OpenCSV(in format.Input) (format.File, error) { return csvFile{in}, nil }
 
 func (f csvFile) Survey(_ context.Context, options format.SurveyOptions) (format.Layout, error) {
 	r, err := openRecords(f.in, options.SampleBytes)
@@ -58,9 +58,8 @@ func (r *records) schema(samples []*columnSample, infer func(string) bool) (*arr
 			continue
 		}
 		fields = append(fields, arrow.Field{Name: name, Type: sample.result(), Nullable: true})
-		if infer != nil && infer(name) && sample.result().ID() == arrow.FLOAT64 && sample.ambiguous != "" && !sample.isFraction {
-			return nil, fmt.Errorf("column %q: the mark in %s may separate thousands or decimals: "+
-				"declare the column as float64 for decimals, or save the file without thousands separators", name, sample.ambiguous)
+		if err := sample.check(); err != nil && infer != nil && infer(name) {
+			return nil, fmt.Errorf("column %q: %w", name, err)
 		}
 	}
 	if infer != nil && looksLikeData(fields) {
@@ -70,7 +69,7 @@ func (r *records) schema(samples []*columnSample, infer func(string) bool) (*arr
 }
 
 func (f csvFile) Read(_ context.Context, request format.Request) (format.Batches, error) {
-	r, err := openRecords(f.in, readBytes)
+	r, err := openRecords(f.in, bufferBytes(request))
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +83,7 @@ func (f csvFile) Read(_ context.Context, request format.Request) (format.Batches
 	for i, field := range fields {
 		rows.columns = append(rows.columns, cellAppender(field, builder.Field(i), r.decimalMark(), request.Declared))
 	}
-	return format.Filtered(&batches{rows, builder, request.RowsPerBatch(batchRows)}, request), nil
+	return newBatches(rows, builder, request), nil
 }
 
 // match finds the needed fields in the header.

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -79,13 +80,17 @@ func (d *decimalMark) normalize(cell string) (string, bool) {
 	return number, d.mark == cell[i]
 }
 
-var groupedThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
+var (
+	thousandsOrDecimals = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
+	groupedNumber       = regexp.MustCompile(`^-?[1-9]\d{0,2}((,\d{3})+(\.\d+)?|(\.\d{3})+,\d+|([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?)$`)
+)
 
 // columnSample infers the type of one column.
 type columnSample struct {
 	dataType    arrow.DataType
 	decimal     decimalMark
 	ambiguous   string // a cell such as 1.234, which may be a thousand times more
+	grouped     string // a cell such as 1,234.5, which is left out of dataType
 	isFraction  bool   // some cell can only be a fraction
 	hasNullWord bool
 	hasNegative bool
@@ -100,12 +105,15 @@ func (c *columnSample) observe(cell string) {
 	number, ok := c.decimal.normalize(cell)
 	seen := cellType(number)
 	switch {
+	case (!ok || seen.ID() == arrow.STRING) && groupedNumber.MatchString(cell):
+		c.grouped = cell
+		return
 	case !ok:
 		seen = arrow.BinaryTypes.String
 	case arrow.IsInteger(seen.ID()):
 		_, isExact := literal.Float(cell, 64)
 		c.hasNegative, c.losesDigits = c.hasNegative || cell[0] == '-', c.losesDigits || !isExact
-	case c.decimal.isEnabled && groupedThousands.MatchString(cell):
+	case c.decimal.isEnabled && thousandsOrDecimals.MatchString(cell):
 		c.ambiguous = cell
 	default:
 		c.isFraction = true
@@ -115,10 +123,21 @@ func (c *columnSample) observe(cell string) {
 
 func (c *columnSample) result() arrow.DataType {
 	switch id := c.dataType.ID(); {
-	case id == arrow.NULL && c.hasNullWord, id == arrow.UINT64 && c.hasNegative, id == arrow.FLOAT64 && c.losesDigits:
+	case c.grouped != "", id == arrow.NULL && c.hasNullWord, id == arrow.UINT64 && c.hasNegative, id == arrow.FLOAT64 && c.losesDigits:
 		return arrow.BinaryTypes.String
 	}
 	return c.dataType
+}
+
+// check refuses a column of numbers that cannot be read as such without a guess.
+func (c *columnSample) check() error {
+	switch id := c.dataType.ID(); {
+	case c.grouped != "" && (arrow.IsInteger(id) || id == arrow.FLOAT64):
+		return fmt.Errorf("%q among plain numbers seems to have thousands separators: save the file without them, or declare the column as string", c.grouped)
+	case c.result().ID() == arrow.FLOAT64 && c.ambiguous != "" && !c.isFraction:
+		return fmt.Errorf("the mark in %q may separate thousands or decimals: declare the column as float64 for decimals, or save the file without thousands separators", c.ambiguous)
+	}
+	return nil
 }
 
 // looksLikeData reports a first line whose cells fit all the typed columns below it, other than the 0, 1, 2 of pandas.

@@ -14,11 +14,8 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/literal"
 )
 
-const (
-	delimiters = ",\t;|"
-	// indexColumn names a first column that has no name, which is how pandas and R write row labels.
-	indexColumn = "column0"
-)
+// indexColumn names a first column that has no name, which is how pandas and R write row labels.
+const indexColumn = "column0"
 
 // records reads the header and then the rows of a CSV file.
 type records struct {
@@ -30,8 +27,8 @@ type records struct {
 	width      int // up to the last named column
 }
 
-func openRecords(in format.Input, bufferBytes int64) (*records, error) {
-	source, err := openStream(in, bufferBytes)
+func openRecords(in format.Input, fetchBytes int64) (*records, error) {
+	source, err := openStream(in, fetchBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -49,11 +46,10 @@ func (r *records) readHeader(buffered *bufio.Reader) error {
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is a failed read
 		return err
 	}
-	delimiter, isStated := findDelimiter(string(head))
-	r.reader = csv.NewReader(buffered)
-	r.reader.Comma, r.reader.FieldsPerRecord, r.reader.ReuseRecord = delimiter, -1, true
+	dialect := dialectOf(string(head))
+	r.reader = dialect.newReader(buffered)
 	cells, err := r.read()
-	if isStated && err == nil {
+	if dialect.isStated && err == nil {
 		cells, err = r.read()
 	}
 	for err == nil && isBlank(cells) {
@@ -66,9 +62,7 @@ func (r *records) readHeader(buffered *bufio.Reader) error {
 	}
 	r.headerLine, _ = r.reader.FieldPos(0)
 	for i, cell := range cells {
-		if strings.Contains(strings.TrimSpace(cell), "\r") {
-			return r.errorAt(i, errors.New("lines end in a lone carriage return: save the file with LF or CRLF line ends"))
-		} else if strings.Contains(cell, "\x00") {
+		if strings.Contains(cell, "\x00") {
 			return r.errorAt(i, errNotUTF8)
 		}
 		if r.header = append(r.header, strings.TrimSpace(cell)); r.header[i] != "" {
@@ -79,26 +73,6 @@ func (r *records) readHeader(buffered *bufio.Reader) error {
 		r.header[0] = indexColumn
 	}
 	return nil
-}
-
-// findDelimiter takes the one that a spreadsheet's sep= line states, or else the commonest outside quotes in the header.
-func findDelimiter(head string) (delimiter rune, isStated bool) {
-	head = strings.TrimLeft(head, " \r\n")
-	line, _, _ := strings.Cut(head, "\n")
-	if stated, ok := strings.CutPrefix(strings.Trim(line, "\"\r"), "sep="); ok && len(stated) == 1 && strings.Contains(delimiters, stated) {
-		return rune(stated[0]), true
-	}
-	counts, isQuoted := make([]int, len(delimiters)), false
-	for _, c := range head {
-		if c == '"' {
-			isQuoted = !isQuoted
-		} else if c == '\n' && !isQuoted {
-			break
-		} else if i := strings.IndexRune(delimiters, c); i >= 0 && !isQuoted {
-			counts[i]++
-		}
-	}
-	return rune(delimiters[slices.Index(counts, slices.Max(counts))]), false
 }
 
 func isBlank(cells []string) bool {

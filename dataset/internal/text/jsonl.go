@@ -14,13 +14,11 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 )
 
-const lineBufferBytes = 64 << 10
-
 // jsonLines counts its spans in bytes. A line belongs to the span that holds its first byte.
 type jsonLines struct{ in format.Input }
 
 // OpenJSONL reads nothing yet.
-func OpenJSONL(_ context.Context, in format.Input) (format.File, error) { return jsonLines{in}, nil }
+func OpenJSONL(in format.Input) (format.File, error) { return jsonLines{in}, nil }
 
 func (f jsonLines) Survey(_ context.Context, options format.SurveyOptions) (format.Layout, error) {
 	source, err := openStream(f.in, options.SampleBytes)
@@ -61,14 +59,14 @@ func (f jsonLines) Read(_ context.Context, request format.Request) (format.Batch
 	r := &jsonRows{release: func() {}}
 	switch spans := request.Spans; {
 	case len(spans) == 0, len(spans) == 1 && spans[0] == format.Span{End: f.in.Size}:
-		source, err := openStream(f.in, readBytes)
+		source, err := openStream(f.in, bufferBytes(request))
 		if err != nil {
 			return nil, err
 		}
 		r.lines, r.release = f.wholeLines(source), source.close
 	case len(spans) == 1:
 		var err error
-		if r.lines, err = f.linesIn(spans[0]); err != nil {
+		if r.lines, err = f.linesIn(spans[0], bufferBytes(request)); err != nil {
 			return nil, err
 		}
 	default:
@@ -79,7 +77,7 @@ func (f jsonLines) Read(_ context.Context, request format.Request) (format.Batch
 	row := newMembers("", fields, builder.Field, request.Declared)
 	row.checkOther = func(key string) error { return request.CheckExtra("key", key) }
 	r.decodeRow = func() error { return row.decode(&r.scanner) }
-	return format.Filtered(&batches{r, builder, request.RowsPerBatch(batchRows)}, request), nil
+	return newBatches(r, builder, request), nil
 }
 
 type jsonRows struct {
@@ -109,10 +107,10 @@ func (f jsonLines) wholeLines(source *stream) *lines {
 	return &lines{in: f.in, reader: bufio.NewReaderSize(source, lineBufferBytes)}
 }
 
-func (f jsonLines) linesIn(span format.Span) (*lines, error) {
+func (f jsonLines) linesIn(span format.Span, fetchBytes int64) (*lines, error) {
 	// Starting a byte early shows whether a line begins exactly at the span's start.
 	from := max(span.Start-1, 0)
-	size := min(span.End-from+lineBufferBytes, f.in.Size-from, readBytes)
+	size := min(span.End-from+lineBufferBytes, f.in.Size-from, fetchBytes)
 	l := &lines{in: f.in, reader: bufio.NewReaderSize(io.NewSectionReader(f.in, from, f.in.Size-from), int(size)), offset: from, end: span.End}
 	for err := bufio.ErrBufferFull; span.Start > 0 && errors.Is(err, bufio.ErrBufferFull) && l.offset < l.end; {
 		var skipped []byte

@@ -19,11 +19,12 @@ import (
 )
 
 const (
-	readBytes     = 4 << 20 // per request to storage
-	batchBytes    = 16 << 20
-	batchRows     = 16384
-	maxRowBytes   = 256 << 20
-	byteOrderMark = "\ufeff"
+	readBytes       = 4 << 20 // per request to storage
+	lineBufferBytes = 64 << 10
+	batchBytes      = 16 << 20
+	batchRows       = 16384
+	maxRowBytes     = 256 << 20
+	byteOrderMark   = "\ufeff"
 )
 
 var (
@@ -51,8 +52,8 @@ func (c *countingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func openStream(in format.Input, bufferBytes int64) (*stream, error) {
-	buffered := bufio.NewReaderSize(io.NewSectionReader(in, 0, in.Size), int(min(in.Size, bufferBytes)))
+func openStream(in format.Input, fetchBytes int64) (*stream, error) {
+	buffered := bufio.NewReaderSize(io.NewSectionReader(in, 0, in.Size), int(min(in.Size, fetchBytes)))
 	head, err := buffered.Peek(10)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -105,14 +106,24 @@ type rowReader interface {
 
 // batches collects a rowReader's rows.
 type batches struct {
-	rows    rowReader
-	builder *array.RecordBuilder
-	maxRows int
+	rows     rowReader
+	builder  *array.RecordBuilder
+	maxRows  int
+	maxBytes int64
+}
+
+func newBatches(rows rowReader, builder *array.RecordBuilder, request format.Request) format.Batches {
+	return format.Filtered(&batches{rows, builder, request.RowsPerBatch(batchRows), format.Lower(batchBytes, request.BatchBytes)}, request)
+}
+
+// bufferBytes is how much to fetch from storage at a time.
+func bufferBytes(request format.Request) int64 {
+	return max(lineBufferBytes, format.Lower(readBytes, request.ReadAheadBytes))
 }
 
 func (b *batches) Next() (arrow.RecordBatch, error) {
 	rows, size := 0, 0
-	for rows < b.maxRows && size < batchBytes {
+	for rows < b.maxRows && int64(size) < b.maxBytes {
 		n, textBytes, err := b.rows.appendRows()
 		if err == io.EOF { //nolint:errorlint // a wrapped one is a failed read
 			break

@@ -11,9 +11,12 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
-// wholeDictionary is the size up to which a dictionary keeps its order and its unused entries, as the
+// Up to these sizes a dictionary keeps its order and its unused entries, as the
 // categories of a data frame should. Of a larger one, each page stores only the entries that it uses.
-const wholeDictionary = 4096
+const (
+	wholeDictionaryEntries = 4096
+	wholeDictionaryBytes   = 256 << 10
+)
 
 // dictionarySource reads an Arrow dictionary array. Batches may bring different dictionaries, which it
 // merges into one for each page.
@@ -106,9 +109,13 @@ func (s *dictionarySource) fitsPage() bool {
 	return room >= 0 && s.merged.Size()+s.entryBytes < math.MaxInt32
 }
 
+func (s *dictionarySource) keptWhole() bool {
+	return s.entryCount <= wholeDictionaryEntries && s.entryBytes <= wholeDictionaryBytes
+}
+
 func (s *dictionarySource) size(lo, hi int) int {
 	size := (hi - lo) * s.indexFormat.Width
-	if s.entryCount > wholeDictionary {
+	if !s.keptWhole() {
 		size += min(hi-lo, s.entryCount) * (s.entryBytes / s.entryCount)
 	}
 	return size
@@ -124,7 +131,7 @@ func (s *dictionarySource) renumber(index int) int {
 func (s *dictionarySource) appendTo(b *valueBuffer, lo, hi int) error {
 	if s.renumbered == nil {
 		s.renumbered = make([]uint32, s.entryCount)
-		for i := 0; i < s.entryCount && s.entryCount <= wholeDictionary; i++ {
+		for i := 0; i < s.entryCount && s.keptWhole(); i++ {
 			if s.entryValid.isSet(i) {
 				s.renumber(i)
 			}

@@ -45,6 +45,7 @@ func TestEachEncodingIsChosenAndReadByOfficialLance(t *testing.T) {
 		{kind: "string", rows: 20, shape: shape{MinLength: 3000, MaxLength: 9000, Nulls: 0.2}, want: zipped + zstd + "variable"},
 		{kind: "binary", rows: 3000, shape: words(5, 30), want: chunked + "variable"},
 		{kind: "binary", rows: 20, shape: words(5000, 30000), want: zipped + "variable"},
+		{kind: "binary", rows: 1, shape: words(5000, 30000), want: zipped + "variable"},
 		{kind: "fixed_size_list<float32, 128>", rows: 300, want: zipped + "fixed_size_list"},
 		{kind: "int32", rows: 500, shape: shape{Nulls: 1}, want: "constant_layout"},
 		{kind: "int32", rows: 5000, shape: shape{Distinct: 1}, want: chunked + "rle", want22: "constant_layout"},

@@ -107,6 +107,12 @@ func TestDictionariesThatDifferBetweenBatches(t *testing.T) {
 			require.Less(t, len(file.file), 1000)
 			file.requireReadByBoth(t)
 		})
+		t.Run("keep only the used entries of a heavy one", func(t *testing.T) {
+			heavy := arrowtest.RandomArray(newRNG(1), arrow.BinaryTypes.Binary, 100, shape{MinLength: 2500})
+			file := write(t, Options{Version: version}, dictionaryOf(t, int32s, `[7, 7]`, heavy))
+			require.Less(t, len(file.file), 11_000)
+			file.requireReadByBoth(t)
+		})
 		t.Run("keep the order and the unused entries of a small one", func(t *testing.T) {
 			file := write(t, Options{Version: version}, dictionaryOf(t, int8s, `[3, 1]`, numbered(t, 0, 5)))
 			got := oracle.LanceDB(t).Dump(t, file.uri, 0).Column(0).Data().Chunk(0).(*array.Dictionary)
@@ -147,14 +153,10 @@ func TestPackedStructs(t *testing.T) {
 }
 
 func TestClassicBlobs(t *testing.T) {
-	forVersions(t, versions, func(t *testing.T, version schema.Version) {
+	forVersions(t, versions[:2], func(t *testing.T, version schema.Version) {
 		blobs := arrowtest.RandomArray(newRNG(6), arrow.BinaryTypes.LargeBinary, 300, shape{Nulls: 0.2, Sliced: true, Garbage: true}).(*array.LargeBinary)
 		file := write(t, Options{Version: version, PageBytes: 2000}, batchOf(blobs, "blob", "true"))
-		oracles := []*oracle.Oracle{oracle.LanceDB(t), oracle.Pylance(t)}
-		if version == schema.V2_2 {
-			oracles = oracles[:1]
-		}
-		for _, o := range oracles {
+		for _, o := range []*oracle.Oracle{oracle.LanceDB(t), oracle.Pylance(t)} {
 			row := 0
 			for _, chunk := range o.Dump(t, file.uri, 0).Column(0).Data().Chunks() {
 				pairs := chunk.(*array.Struct)

@@ -19,7 +19,7 @@ func (w *Writer) writeFooter(columns []*page.Column) error {
 	w.out.Align()
 	bufferTable, err := w.writeMessage(nil, &filepb.FileDescriptor{
 		Schema: &filepb.Schema{Fields: fields, Metadata: metadata}, Length: uint64(w.rows),
-	})
+	}, nil)
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (w *Writer) writeFooter(columns []*page.Column) error {
 		if err != nil {
 			return err
 		}
-		if columnTable, err = w.writeMessage(columnTable, &filepb.ColumnMetadata{Encoding: encoding, Pages: column.Pages}); err != nil {
+		if columnTable, err = w.writeMessage(columnTable, &filepb.ColumnMetadata{Encoding: encoding}, column.Pages); err != nil {
 			return err
 		}
 	}
@@ -49,11 +49,12 @@ func (w *Writer) writeFooter(columns []*page.Column) error {
 	return w.out.Err()
 }
 
-// writeMessage adds the message's position and size to table.
-func (w *Writer) writeMessage(table []byte, message proto.Message) ([]byte, error) {
+// writeMessage writes a message and more of its fields, and adds their position and size to table.
+func (w *Writer) writeMessage(table []byte, message proto.Message, more []byte) ([]byte, error) {
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	table = page.AppendUint(page.AppendUint(table, int(w.out.Position()), 8), len(data), 8)
+	table = page.AppendUint(page.AppendUint(table, int(w.out.Position()), 8), len(data)+len(more), 8)
 	w.out.Append(data)
+	w.out.Append(more)
 	return table, err
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
+// maxFixedWidth keeps a value's size in bits, with its bitmaps, within the 32 bits that a page gives it.
+const maxFixedWidth = 256 << 20
+
 // planColumns makes the file's columns, in the order in which readers expect them.
 func (w *Writer) planColumns() error {
 	if w.version < schema.V2_0 || w.version > schema.V2_2 {
@@ -98,6 +101,9 @@ func (w *Writer) checkNesting(l layer, above []layer) error {
 		return errors.New("a fixed-size list of structs can neither hold a list nor lie in one")
 	case id == arrow.STRUCT && len(l.field.Children) == 0:
 		return errors.New("a struct needs at least one field")
+	case l.field.IsBlob() && w.version >= schema.V2_2:
+		// Official Lance would append Blob V2 values to such a column, and then fail to read them.
+		return errors.New("a blob (lance-encoding:blob) needs Lance file version 2.0 or 2.1, because 2.2 has only Blob V2, which is not supported")
 	case l.field.IsBlob() && (inList || inVector):
 		return errors.New("a blob (lance-encoding:blob) cannot lie in a list")
 	}
@@ -164,6 +170,8 @@ func (w *Writer) newSource(field *schema.Field) (source, *page.Format, error) {
 	switch {
 	case plain == nil:
 		return nil, nil, fmt.Errorf("the type %s cannot be stored in Lance", field.Type)
+	case format.Width > maxFixedWidth:
+		return nil, nil, fmt.Errorf("a value of fixed size may take at most %d bytes", maxFixedWidth)
 	case format.Bools && format.Width > 8*page.MaxChunkedValue && w.version > schema.V2_0:
 		return nil, nil, fmt.Errorf("a fixed-size list may have at most %d booleans", 8*page.MaxChunkedValue)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/oracle"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
@@ -178,6 +179,7 @@ func (w written) requireReadBy(t *testing.T, o *oracle.Oracle) {
 		require.Empty(t, arrowtest.Diff(want, got), "%s %s %v of %s", o.Name(), op, args, w.rows.Schema())
 	}
 	check("dump", nil, w.rows)
+	require.Empty(t, arrowtest.Diff(w.rows, w.readBack(t)), "our own reader, for %s", w.rows.Schema())
 
 	rows := int(w.rows.NumRows())
 	rng := newRNG(uint64(rows))
@@ -193,6 +195,15 @@ func (w written) requireReadBy(t *testing.T, o *oracle.Oracle) {
 		offsets = append(offsets, i)
 	}
 	check("dump", map[string]any{"offset": offsets[0], "limit": len(offsets)}, pick(w.rows, offsets))
+}
+
+func (w written) readBack(t *testing.T) arrow.Table {
+	file, err := fileread.Open(bytes.NewReader(w.file), int64(len(w.file)), "0.lance")
+	require.NoError(t, err)
+	reader, err := file.Read(t.Context(), fileread.Request{Fields: file.Schema().Fields, Columns: file.ColumnOf()})
+	require.NoError(t, err)
+	defer reader.Release()
+	return arrowtest.ReadAll(t, reader)
 }
 
 // requireReadByBoth adds pylance for the versions that it knows.

@@ -148,11 +148,18 @@ func store(n node, data arrow.ArrayData, rows int) error {
 	return cmp.Or(err, n.bind(nil))
 }
 
-// keepWithinBudget writes out the columns that hold the most.
+// keepWithinBudget writes out the columns that hold the most. It frees an eighth of the budget at once,
+// so that a file with thousands of columns does not rank them for every page.
 func (w *Writer) keepWithinBudget() error {
-	for w.arena.held > w.maxBufferedBytes {
-		largest := slices.MaxFunc(w.columns, func(a, b storedColumn) int { return cmp.Compare(a.held(), b.held()) })
-		if err := largest.flush(); err != nil {
+	if w.arena.held <= w.maxBufferedBytes {
+		return nil
+	}
+	largestFirst := func(a, b storedColumn) int { return cmp.Compare(b.held(), a.held()) }
+	for _, column := range slices.SortedStableFunc(slices.Values(w.columns), largestFirst) {
+		if w.arena.held <= w.maxBufferedBytes-w.maxBufferedBytes/8 {
+			break
+		}
+		if err := column.flush(); err != nil {
 			return err
 		}
 	}

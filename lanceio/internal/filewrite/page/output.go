@@ -98,8 +98,8 @@ func (c *Column) addPage(firstRow int64, rows int, typeURL string, description p
 		page.BufferOffsets = append(page.BufferOffsets, uint64(buffer.start))
 		page.BufferSizes = append(page.BufferSizes, uint64(buffer.size))
 	}
-	c.Pages = append(c.Pages, page)
-	return nil
+	c.Pages, err = proto.MarshalOptions{}.MarshalAppend(c.Pages, &filepb.ColumnMetadata{Pages: []*filepb.ColumnMetadata_Page{page}})
+	return err
 }
 
 // AppendUint appends the low width bytes of v.

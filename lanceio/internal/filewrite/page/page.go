@@ -9,7 +9,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fsst"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -143,7 +142,8 @@ type Column struct {
 	// Blob marks values that are (position, size) pairs pointing at bytes elsewhere in the file.
 	Blob  bool
 	Hints Hints
-	Pages []*filepb.ColumnMetadata_Page
+	// Pages is a serialised ColumnMetadata that has only pages, which takes far less memory than the messages.
+	Pages []byte
 
 	symbols trainedSymbols
 	// dictionaryPause is the number of pages for which no dictionary is tried, after a sample spoke against one.

@@ -36,8 +36,9 @@ func (e *Encoder) writeStructural(c *Column, p *Page) error {
 	// Older readers lose rows in an all-null page whose lists have items.
 	case l.allNull() && (l.maxRep == 0 || v.Len == 0 || v.Null):
 		layout, buffers = e.writeAllNull(l)
+	// Readers load the values of all constant pages as they open a file, so those must be small.
 	case e.version >= schema.V2_2 && l.count() == 0 && p.Dictionary == nil && v.isScalar() && !c.Hints.plain() &&
-		len(v.all()) < math.MaxInt32 && v.isConstant():
+		len(v.at(0)) <= MaxChunkedValue && v.isConstant():
 		layout, buffers = e.writeConstant(v, l)
 	case mustChunk && !canChunk:
 		return e.writeHalves(c, p, l)

@@ -32,7 +32,7 @@ func assemble(n *node, columns []*column, rows int, keep selection) (arrow.Array
 		children[i], columns = data, columns[len(child.leaves):]
 	}
 	s := slots{length: keep.count(rows)}
-	if n.def > 0 {
+	if n.def > 0 && (n.rep > 0 || first.batchValues < len(first.batchDefs)) {
 		s = slotsOf(first.mem, first.slotDefs(n.place), n.def)
 		defer s.release()
 	}

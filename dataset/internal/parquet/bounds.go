@@ -3,8 +3,8 @@ package parquet
 import (
 	"bytes"
 	"cmp"
-	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
 	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 )
 
 // Bounds returns what a row group's statistics prove about a column, or a field within structs.
@@ -38,7 +39,7 @@ func (f *File) Bounds(rowGroup int, path []string) (expr.Bounds, bool) {
 	}
 
 	var b expr.Bounds
-	low, high := f.storedBounds(leaf, stats)
+	low, high := f.storedBounds(leaf, chunk, stats)
 	switch {
 	case arrow.IsBaseBinary(dataType.ID()) || dataType.ID() == arrow.FIXED_SIZE_BINARY:
 		b.Min, b.Max = binaryBounds(dataType, low, high)
@@ -72,7 +73,7 @@ func findLeaf(fields []*node, path []string) *node {
 }
 
 // storedBounds returns the encoded bounds if they were found in the order that Arrow compares by.
-func (f *File) storedBounds(leaf *node, stats format.Statistics) (low, high []byte) {
+func (f *File) storedBounds(leaf *node, chunk *format.Chunk, stats format.Statistics) (low, high []byte) {
 	e := leaf.element
 	isBytes := e.Type == format.ByteArray || e.Type == format.FixedLenByteArray
 	var order format.Order
@@ -83,6 +84,8 @@ func (f *File) storedBounds(leaf *node, stats format.Statistics) (low, high []by
 	case e.Type == format.Int96 || kind == format.Interval || kind == format.Other: // They have no order.
 		return nil, nil
 	case kind == format.Decimal && isBytes && f.writer.before("parquet-cpp", 4): // It got negative numbers wrong.
+		return nil, nil
+	case strings.HasPrefix(f.writer.name, "fastparquet") && chunk.DictionaryOffset > 0: // It goes by the order of the categories.
 		return nil, nil
 	case order == format.FloatTotalOrder && arrow.IsFloating(leaf.field.Type.ID()):
 		return stats.Min, stats.Max
@@ -191,12 +194,7 @@ func decodeBound(leaf *node, stored []byte) []byte {
 func floatOf(value []byte) float64 {
 	switch len(value) {
 	case 2:
-		half := arrow.Float16Traits.CastFromBytes(value)[0]
-		if half.IsNaN() {
-			return math.NaN()
-		}
-		// Only the order matters, and zero. The bits give both exactly, even for subnormal numbers.
-		return math.Copysign(float64(half.Uint16()&0x7fff), float64(int16(half.Uint16())))
+		return float64(arrowx.FromHalf(arrow.GetData[uint16](value)[0]))
 	case 4:
 		return float64(arrow.GetData[float32](value)[0])
 	}

@@ -111,6 +111,9 @@ func TestBounds(t *testing.T) {
 	t.Run("faulty writer", func(t *testing.T) {
 		requireBounds(t, withFooter(t, data, func(f *metadata.FileMetaData) { *f.CreatedBy = "parquet-cpp version 1.5.1-SNAPSHOT" }),
 			map[string]string{"int": "-5..7", "decimal": "?..?", "category": "?..? null"})
+		// For the categories 5, 1, 9 it writes the bounds 5 and 9.
+		requireBounds(t, withFooter(t, data, func(f *metadata.FileMetaData) { *f.CreatedBy = "fastparquet-python version 2025.12.0 (build 0)" }),
+			map[string]string{"int": "?..?", "bool": "false..true"})
 	})
 }
 

@@ -22,15 +22,18 @@ const stageStep = 16 << 10
 // column reads one leaf, a row group at a time. An entry is a pair of levels: a value, a null or an empty list.
 type column struct {
 	*node
-	mem     memory.Allocator // for arrays
-	width   int              // of a physical value; 0 for byte arrays
+	mem     memory.Allocator
+	width   int // of a physical value; 0 for byte arrays
 	convert conversion
+	// endAtPages is for a column that makes up most of each batch.
+	endAtPages bool
 
 	pages        pageReader
 	chunkLeft    int64 // entries in the pages to come
 	pageLeft     int   // entries of the current page that are not staged
+	levelBytes   int   // of the last page, and so likely of the next
 	repIn, defIn encoding.Levels
-	dictionary   *dictionary
+	dictionary   dictionary // empty without a dictionary page, which a chunk of nulls may lack
 
 	// Staged and not yet taken. A column without repetition or definition levels leaves those empty.
 	reps, defs queue[uint8]
@@ -41,6 +44,7 @@ type column struct {
 
 	// The levels of the rows last taken, until the next call of stage.
 	batchReps, batchDefs []uint8
+	batchValues          int
 	slotStorage          []uint8
 }
 
@@ -80,12 +84,12 @@ func (q *queue[T]) pop(n int) []T {
 
 func count(levels []uint8, level uint8) int { return bytes.Count(levels, []byte{level}) }
 
-func newColumn(leaf *node, mem, scratch memory.Allocator) *column {
-	return &column{node: leaf, mem: mem, width: physicalWidth(leaf.element), convert: conversionOf(leaf), pages: pageReader{mem: scratch}}
+func newColumn(leaf *node, mem memory.Allocator) *column {
+	return &column{node: leaf, mem: mem, width: physicalWidth(leaf.element), convert: conversionOf(leaf)}
 }
 
 func (c *column) open(chunk *format.Chunk, source chunkSource, w writer) {
-	c.pages = pageReader{source: source, chunk: chunk, writer: w, mem: c.pages.mem, storage: c.pages.storage}
+	c.pages = pageReader{source: source, chunk: chunk, writer: w, mem: c.mem, storage: c.pages.storage}
 	c.chunkLeft = chunk.Entries
 }
 
@@ -98,7 +102,7 @@ func (c *column) close() {
 		s.buffer.Release()
 	}
 	c.dictionary.release()
-	c.pages.source, c.segments, c.dictionary = nil, nil, nil
+	c.pages.source, c.segments, c.dictionary = nil, nil, dictionary{}
 	c.reps.items, c.defs.items, c.spans.items = nil, nil, nil
 	c.staged, c.measured, c.chunkLeft, c.pageLeft = extent{}, extent{}, 0, 0
 }
@@ -114,9 +118,12 @@ func (c *column) wholeRows() int {
 }
 
 // stage prepares up to the given number of rows, and returns how many: at least one, and
-// fewer than asked only if they pass the budget in bytes.
+// fewer than asked only if they pass the budget in bytes or make up a page that can be borrowed.
 func (c *column) stage(rows, budget int) (int, error) {
 	for c.wholeRows() < rows && (c.wholeRows() == 0 || c.staged.bytes <= budget) {
+		if pageRows := c.rowsToPageEnd(); pageRows > 0 {
+			return min(rows, pageRows), nil
+		}
 		var err error
 		switch {
 		case c.exhausted():
@@ -209,7 +216,10 @@ func (c *column) nextPage(skippable int) (skipped int, err error) {
 }
 
 func (c *column) readDataPage(h *format.PageHeader) error {
-	buffer, data, err := c.pages.body(h)
+	if h.Kind == format.DataPageV2 {
+		c.levelBytes = h.RepBytes + h.DefBytes
+	}
+	buffer, data, err := c.pages.body(h, c.levelBytes)
 	if err != nil {
 		return err
 	}
@@ -219,13 +229,12 @@ func (c *column) readDataPage(h *format.PageHeader) error {
 	if err != nil {
 		return err
 	}
+	c.levelBytes = len(data) - len(values)
 	c.repIn, c.defIn = encoding.NewLevels(rep, c.rep), encoding.NewLevels(def, c.def)
 	c.pageLeft, c.chunkLeft = h.Entries, c.chunkLeft-int64(h.Entries)
 
 	s.indexed = h.Encoding == format.RLEDictionary || h.Encoding == format.PlainDictionary
 	switch {
-	case s.indexed && c.dictionary == nil:
-		err = errors.New("a page refers to a dictionary that is missing")
 	case s.indexed && c.width > 0:
 		s.fixed, err = encoding.NewFixedDictionary(c.dictionary.data, c.width, values)
 	case s.indexed:
@@ -254,7 +263,7 @@ func (c *column) following(before extent, rows int) extent {
 	if c.rep > 0 {
 		e.entries = entriesOf(c.reps.items[before.entries:], rows)
 	}
-	if e.values = e.entries; c.def > 0 {
+	if e.values = e.entries; c.staged.values < c.staged.entries {
 		e.values = count(c.defs.items[before.entries:][:e.entries], c.def)
 	}
 	return e
@@ -306,7 +315,8 @@ func (c *column) take(rows int, keep selection) (arrow.ArrayData, error) {
 	c.measured = extent{}
 	defer c.dropSpentPages()
 
-	slots := c.leafSlots(keptValues.count(e.values))
+	c.batchValues = keptValues.count(e.values)
+	slots := c.leafSlots()
 	defer slots.release()
 	switch {
 	case c.field.Type.ID() == arrow.NULL:

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
@@ -29,6 +30,19 @@ func TestChecksums(t *testing.T) {
 	requireRefused(t, openAndScan(t.Context(), data, Request{}, nil), failure.BadInput, `column "id": a page does not match its checksum`)
 }
 
+// Parquet C++ once marked its version 2 pages as uncompressed, and compressed them.
+func TestPageMarkedUncompressed(t *testing.T) {
+	data := bytes.Clone(special(t, "v2"))
+	_, length, err := format.ParsePageHeader(data[len(magic):])
+	require.NoError(t, err)
+	const fieldIsTrue, fieldIsFalse = 0x11, 0x12
+	data[bytes.LastIndexByte(data[:len(magic)+length], fieldIsTrue)] = fieldIsFalse
+	requireRefused(t, openAndScan(t.Context(), data, Request{}, nil), failure.BadInput, "an uncompressed page")
+
+	data = withFooter(t, data, func(f *metadata.FileMetaData) { *f.CreatedBy = "parquet-cpp version 1.5.1-SNAPSHOT" })
+	require.Equal(t, "[0 1 2]", firstBatch(t, open(t, data), Request{BatchRows: 3}).Column(0).String())
+}
+
 func TestInvalidText(t *testing.T) {
 	for _, fault := range []string{"utf8_invalid", "utf8_split"} {
 		for _, layout := range []string{"", "_dictionary", "_nested"} {
@@ -43,7 +57,7 @@ func TestFooterThatDisagrees(t *testing.T) {
 	// The first row group has 20 rows. Leaves 0 to 3 are flat, and leaf 4 is in a list.
 	addRows := func(rows int64) func(*metadata.FileMetaData) {
 		return func(f *metadata.FileMetaData) {
-			f.FileMetaData.NumRows += rows
+			f.NumRows += rows
 			f.RowGroups[0].NumRows += rows
 			for _, flat := range f.RowGroups[0].Columns[:4] {
 				flat.MetaData.NumValues += rows
@@ -54,7 +68,7 @@ func TestFooterThatDisagrees(t *testing.T) {
 		column, message string
 		change          func(*metadata.FileMetaData)
 	}{
-		{"c0", "claims 31 rows, and its row groups 30", func(f *metadata.FileMetaData) { f.FileMetaData.NumRows++ }},
+		{"c0", "claims 31 rows, and its row groups 30", func(f *metadata.FileMetaData) { f.NumRows++ }},
 		{"c0", "claims 19 rows, but 20 values", func(f *metadata.FileMetaData) { f.RowGroups[0].NumRows-- }},
 		{"c0", "pages end before", addRows(1)},
 		{"c0", "more values than the footer claims", addRows(-1)},

@@ -25,27 +25,27 @@ type dictionary struct {
 }
 
 func (d *dictionary) release() {
-	if d != nil {
+	if d.buffer != nil {
 		d.buffer.Release()
-		if d.array != nil {
-			d.array.Release()
-		}
+	}
+	if d.array != nil {
+		d.array.Release()
 	}
 }
 
 func (c *column) readDictionary(h *format.PageHeader) error {
-	if c.dictionary != nil {
-		return errors.New("it has two dictionaries")
+	if c.dictionary.buffer != nil || c.chunkLeft < c.pages.chunk.Entries {
+		return errors.New("it has a dictionary that is not its first page")
 	}
 	if h.Encoding != format.Plain && h.Encoding != format.PlainDictionary {
 		return encoding.Unsupported(h.Encoding)
 	}
-	buffer, data, err := c.pages.body(h)
+	buffer, data, err := c.pages.body(h, 0)
 	if err != nil {
 		return err
 	}
-	d := &dictionary{buffer: buffer, data: data}
-	c.dictionary = d
+	c.dictionary = dictionary{buffer: buffer, data: data}
+	d := &c.dictionary
 	smallest := c.width
 	switch c.element.Type {
 	case format.Boolean:
@@ -78,14 +78,14 @@ func (c *column) readDictionary(h *format.PageHeader) error {
 
 // dictionaryData builds an array of dictionary type. While the pages use the file's dictionary, so does the array.
 func (c *column) dictionaryData(pieces []piece, s slots) (arrow.ArrayData, error) {
-	dataType, d := c.field.Type.(*arrow.DictionaryType), c.dictionary
+	dataType, d := c.field.Type.(*arrow.DictionaryType), &c.dictionary
 	capacity := 1 << min(dataType.BitWidth(), 32)
 	if arrow.IsSignedInteger(dataType.IndexType.ID()) {
 		capacity /= 2
 	}
 	var values arrow.ArrayData
 	var err error
-	if d != nil && len(d.spans) <= capacity && !slices.ContainsFunc(pieces, func(p piece) bool { return !p.indexed }) {
+	if len(d.spans) <= capacity && !slices.ContainsFunc(pieces, func(p piece) bool { return !p.indexed }) {
 		if d.array == nil {
 			if d.array, err = c.dictionaryValues(d.data, d.spans); err != nil {
 				return nil, err
@@ -154,7 +154,7 @@ func (c *column) reindex(pieces []piece, ordered bool) (data []byte, spans []enc
 		}
 		return index
 	}
-	if ordered && c.dictionary != nil {
+	if ordered {
 		for _, span := range c.dictionary.spans {
 			indexOf(span.In(c.dictionary.data))
 		}

@@ -86,20 +86,24 @@ func (p *pageReader) skip(h *format.PageHeader) {
 	p.source.skip(h.Bytes - n)
 }
 
-// newPage returns a buffer with slack, and the size bytes at its start.
-func newPage(mem memory.Allocator, size int) (*memory.Buffer, []byte) {
-	buffer := arrowx.NewDirtyBuffer(mem, size+encoding.Slack)
-	return buffer, buffer.Bytes()[: size : size+encoding.Slack]
+// newPage returns a buffer, and size bytes in it that follow padding and are followed by slack.
+func newPage(mem memory.Allocator, padding, size int) (*memory.Buffer, []byte) {
+	buffer := arrowx.NewDirtyBuffer(mem, padding+size+encoding.Slack)
+	return buffer, buffer.Bytes()[padding : padding+size : buffer.Len()]
 }
 
 // body returns a page's uncompressed bytes, and the buffer that owns them.
-func (p *pageReader) body(h *format.PageHeader) (*memory.Buffer, []byte, error) {
+// The byte at position aligned starts a cache line.
+func (p *pageReader) body(h *format.PageHeader, aligned int) (*memory.Buffer, []byte, error) {
 	codec, size := encoding.Codec(p.chunk.Codec), h.UncompressedBytes
 	plain := h.RepBytes + h.DefBytes // what precedes the compressed part
 	switch {
 	case plain > min(h.Bytes, size):
 		return nil, nil, errors.New("a page is smaller than its levels")
 	case codec == encoding.Uncompressed || h.Uncompressed && !p.writer.before("parquet-cpp", 2): // It compressed regardless.
+		if codec != encoding.Uncompressed && size != h.Bytes {
+			return nil, nil, fmt.Errorf("an uncompressed page of %d bytes claims to have %d", h.Bytes, size)
+		}
 		plain, size = h.Bytes, h.Bytes
 	case !codec.Plausible(h.Bytes, size) || int64(size) > max(trustedPageBytes, p.chunk.UncompressedBytes):
 		return nil, nil, fmt.Errorf("a page of %d bytes claims to expand to %d", h.Bytes, size)
@@ -114,7 +118,7 @@ func (p *pageReader) body(h *format.PageHeader) (*memory.Buffer, []byte, error) 
 		}
 		return err
 	}
-	buffer, data := newPage(p.mem, size)
+	buffer, data := newPage(p.mem, -aligned&(bufferAlignment-1), size)
 	err := read(data[:plain])
 	if err == nil {
 		err = p.decompress(codec, data[plain:], h.Bytes-plain, read)

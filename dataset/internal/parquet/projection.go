@@ -16,18 +16,19 @@ type projection struct {
 	columns []*column // of all their leaves
 	schema  *arrow.Schema
 	budget  int
+	anyRows bool // the caller does not mind how many rows a batch has
 
 	rowsLeft      int64 // in the row group, by the footer
 	leastRowBytes int   // what a row takes even if it is all nulls
 	rowBytes      int   // an estimate, which keeps the columns together from staging much more than the budget
 }
 
-func newProjection(fields []*node, budget int, mem, scratch memory.Allocator) *projection {
+func newProjection(fields []*node, budget int, mem memory.Allocator) *projection {
 	p := &projection{fields: fields, schema: arrow.NewSchema(fieldsOf(fields), nil), budget: budget}
 	for _, field := range fields {
 		p.leastRowBytes += slotBytes(field.field.Type)
 		for _, leaf := range field.leaves {
-			p.columns = append(p.columns, newColumn(leaf, mem, scratch))
+			p.columns = append(p.columns, newColumn(leaf, mem))
 		}
 	}
 	return p
@@ -39,6 +40,9 @@ func (p *projection) open(rows int64) {
 	var stored float64
 	for _, c := range p.columns {
 		stored += float64(c.pages.chunk.UncompressedBytes)
+	}
+	for _, c := range p.columns {
+		c.endAtPages = p.anyRows && float64(c.pages.chunk.UncompressedBytes) > 0.75*stored
 	}
 	p.rowBytes = int(min(stored/float64(rows), float64(p.budget)))
 }

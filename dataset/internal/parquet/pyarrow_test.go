@@ -46,6 +46,24 @@ func TestPublicFiles(t *testing.T) {
 
 func TestEveryType(t *testing.T) { requireSuite(t, generate(t, "types")) }
 
+func TestVectors(t *testing.T) {
+	dir := generate(t, "vectors")
+	requireSuite(t, dir)
+	for _, name := range []string{"v1", "v2", "flat"} {
+		borrowed := 0
+		require.NoError(t, scan(t.Context(), open(t, readFile(t, filepath.Join(dir, name+".parquet"))), Request{}, func(batch arrow.RecordBatch) {
+			data := batch.Column(0).Data()
+			if len(data.Children()) > 0 {
+				data = data.Children()[0]
+			}
+			if data.Buffers()[1].Parent() != nil {
+				borrowed++
+			}
+		}))
+		require.Positive(t, borrowed, name)
+	}
+}
+
 func TestRandomFiles(t *testing.T) {
 	requireSuite(t, generate(t, "random", strconv.Itoa(*firstSeed), strconv.Itoa(*seeds)))
 }
@@ -135,6 +153,11 @@ func filtered(t *testing.T, table arrow.Table, keep []bool) arrow.Table {
 func describeFields(fields []arrow.Field) string {
 	var text strings.Builder
 	for _, field := range fields {
+		if extension, ok := field.Type.(arrow.ExtensionType); ok {
+			field.Type, field.Metadata = extension.StorageType(), arrow.MetadataFrom(map[string]string{
+				"ARROW:extension:name": extension.ExtensionName(), "ARROW:extension:metadata": extension.Serialize(),
+			})
+		}
 		fmt.Fprintf(&text, "%s %t %s ", field.Name, field.Nullable, describeMetadata(field.Metadata))
 		switch t := field.Type.(type) {
 		case *arrow.MapType:

@@ -93,18 +93,18 @@ func (f *File) newReader(ctx context.Context, req Request) (*reader, error) {
 	if req.BatchRows > 0 || req.BatchBytes > 0 {
 		budget = int(min(cmp.Or(req.BatchBytes, roomyBatchBytes), maxBatchBytes))
 	}
-	mem, scratch := arrowx.OrDefault(req.Allocator), cmp.Or(req.Allocator, arrowx.Pool)
+	mem := arrowx.OrDefault(req.Allocator)
 	if req.Filter == nil {
-		r.main = newProjection(output, budget, mem, scratch)
-		r.main.schema, r.columns = r.schema, r.main.columns
+		r.main = newProjection(output, budget, mem)
+		r.main.schema, r.main.anyRows, r.columns = r.schema, req.BatchRows == 0, r.main.columns
 	} else {
 		early, err := f.fieldsNamed(req.Filter.Columns)
 		if err != nil {
 			return nil, err
 		}
 		late := slices.DeleteFunc(slices.Clone(output), func(n *node) bool { return slices.Contains(early, n) })
-		r.main = newProjection(early, budget, mem, scratch)
-		r.sieve = newSieve(req.Filter, early, newProjection(late, budget, mem, scratch), output, mem)
+		r.main = newProjection(early, budget, mem)
+		r.sieve = newSieve(req.Filter, early, newProjection(late, budget, mem), output, mem)
 		r.columns = slices.Concat(r.main.columns, r.sieve.late.columns)
 	}
 
@@ -115,7 +115,7 @@ func (f *File) newReader(ctx context.Context, req Request) (*reader, error) {
 		}
 	}
 	if !req.Local {
-		r.fetcher = newFetcher(ctx, f.source, scratch)
+		r.fetcher = newFetcher(ctx, f.source, mem)
 	}
 	if err := r.plan(groups); err != nil {
 		r.finish()

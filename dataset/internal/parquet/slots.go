@@ -68,16 +68,16 @@ func packAtLeast(bitmap []byte, levels []uint8, threshold uint8) {
 	}
 }
 
-// leafSlots finds the leaf's slots in the rows last taken, which hold the given number of values.
-func (c *column) leafSlots(values int) slots {
+// leafSlots finds the leaf's slots in the rows last taken.
+func (c *column) leafSlots() slots {
 	nulls := 0
-	if values < len(c.batchDefs) {
+	if c.batchValues < len(c.batchDefs) {
 		for level := c.slotDef; level < c.def; level++ {
 			nulls += count(c.batchDefs, level)
 		}
 	}
 	if nulls == 0 {
-		return slots{length: values}
+		return slots{length: c.batchValues}
 	}
 	return slotsOf(c.mem, c.slotDefs(c.place), c.def)
 }

@@ -18,12 +18,18 @@ var errNotUTF8 = errors.New("a string is not valid UTF-8; store such data as bin
 
 // takeFixed uses up staged values of fixed width, and puts those that keep selects in the slots.
 func (c *column) takeFixed(values int, keep selection, s slots) (arrow.ArrayData, error) {
+	if keep == nil && s.nulls == 0 {
+		if borrowed := c.borrow(values); borrowed != nil {
+			defer borrowed.Release()
+			return s.data(c.field, nil, borrowed), nil
+		}
+	}
 	width, isBoolean := c.entryBytes(), c.element.Type == format.Boolean
 	out := arrowx.NewDirtyBuffer(c.mem, s.length*width)
 	defer out.Release()
 	physical, indirect := out.Bytes(), keep != nil || c.convert != nil
 	if indirect {
-		scratch := arrowx.NewDirtyBuffer(c.pages.mem, values*c.width)
+		scratch := arrowx.NewDirtyBuffer(c.mem, values*c.width)
 		defer scratch.Release()
 		physical = scratch.Bytes()
 	}
@@ -75,7 +81,7 @@ func (c *column) takeBytes(values int, keep selection, s slots) (arrow.ArrayData
 				return nil, errRowTooLarge
 			}
 			var buffer *memory.Buffer
-			buffer, p.data = newPage(c.pages.mem, size)
+			buffer, p.data = newPage(c.mem, 0, size)
 			defer buffer.Release()
 			prefixed.Expand(p.data, p.spans)
 		}

@@ -19,11 +19,11 @@ type Fixed interface {
 func NewFixed(encoding format.Encoding, physical format.Type, width int, data []byte) (Fixed, error) {
 	switch {
 	case len(data) == 0: // a page of nulls
-		return &plain{}, nil
+		return &Plain{}, nil
 	case encoding == format.Plain && physical == format.Boolean:
 		return &Levels{hybrid{width: 1, left: 8 * len(data), packed: data}, 1}, nil
 	case encoding == format.Plain:
-		return &plain{data}, nil
+		return &Plain{data}, nil
 	case encoding == format.RLE && physical == format.Boolean:
 		runs, _, err := CutPrefixed(data)
 		booleans := NewLevels(runs, 1)
@@ -51,13 +51,14 @@ func Unsupported(encoding format.Encoding) error {
 	return failure.Unsupported.Errorf("Parquet encoding %d is not supported for this column", encoding)
 }
 
-type plain struct{ data []byte }
+// Plain reads values that need no decoding.
+type Plain struct{ Rest []byte }
 
-func (p *plain) Read(dst []byte) error {
-	if len(dst) > len(p.data) {
+func (p *Plain) Read(dst []byte) error {
+	if len(dst) > len(p.Rest) {
 		return errShort
 	}
-	p.data = p.data[copy(dst, p.data):]
+	p.Rest = p.Rest[copy(dst, p.Rest):]
 	return nil
 }
 

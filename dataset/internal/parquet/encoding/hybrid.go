@@ -59,11 +59,11 @@ func (h *hybrid) advance(limit int) (int, error) {
 func unpack[T uint8 | uint32 | uint64](dst []T, src []byte, bit, width int) {
 	mask := uint64(1)<<width - 1
 	i := 0
-	if width <= 14 {
-		w := uint(width) & 15
-		for ; i+4 <= len(dst) && bit>>3+8 <= len(src); i, bit = i+4, bit+4*width {
-			word, four := binary.LittleEndian.Uint64(src[bit>>3:])>>(bit&7), dst[i:i+4]
-			four[0], four[1], four[2], four[3] = T(word&mask), T(word>>w&mask), T(word>>(2*w)&mask), T(word>>(3*w)&mask)
+	if width <= 19 { // This covers dictionaries of the usual size.
+		w := uint(width) & 31
+		for ; i+3 <= len(dst) && bit>>3+8 <= len(src); i, bit = i+3, bit+3*width {
+			word, three := binary.LittleEndian.Uint64(src[bit>>3:bit>>3+8])>>(bit&7), dst[i:i+3:i+3]
+			three[0], three[1], three[2] = T(word&mask), T(word>>w&mask), T(word>>w>>w&mask)
 		}
 	}
 	for ; i < len(dst) && bit>>3+8 <= len(src); i, bit = i+1, bit+width {

@@ -5,9 +5,11 @@ package encoding
 const hasSnappyKernel = true
 
 // tagInfo lets literals and copies take one path: the offset is the two bytes after the tag, masked, plus base.
-type tagInfo struct{ length, mask, base, _ uint16 }
+type tagInfo struct{ length, mask, base, _ uint16 } //nolint:unused // The kernel reads it.
 
 // A literal gets an offset that passes the kernel's checks, and a tag that the kernel leaves alone one that fails.
+//
+//nolint:unused // The kernel reads it.
 var snappyTags = func() (tags [256]tagInfo) {
 	for tag := range uint16(len(tags)) {
 		switch {

@@ -3,10 +3,11 @@
 Usage: cases.py SUITE FOLDER [ARGUMENT...]
 """
 
+# mypy: disable-error-code="no-untyped-call"
 import base64
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -15,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from lanceconf.column_cases import GROUPS, build
 from lanceconf.values import Shape, generate, rng_for
@@ -26,13 +26,17 @@ def expect(path: Path, table: pa.Table) -> None:
         stream.write_table(table)
 
 
+def retyped(fields: Iterable[pa.Field], arrays: list[pa.Array]) -> list[pa.Field]:
+    return [field.with_type(array.type) for field, array in zip(fields, arrays, strict=True)]
+
+
 def loosen(array: pa.Array, hidden: Any = False) -> pa.Array:
     """Gives fixed-size lists a variable size, and empties the lists that are null or lie under a null."""
     kind, mask = array.type, array.is_null()
     null = mask.to_numpy(zero_copy_only=False) | hidden
     if pa.types.is_struct(kind):
         children = [loosen(array.field(i), null) for i in range(kind.num_fields)]
-        return pa.StructArray.from_arrays(children, fields=[f.with_type(c.type) for f, c in zip(kind, children)], mask=mask)
+        return pa.StructArray.from_arrays(children, fields=retyped(kind, children), mask=mask)
     if not pa.types.is_nested(kind):
         return array
     visible = array.take(pa.array(np.arange(len(array)), mask=null))
@@ -40,14 +44,14 @@ def loosen(array: pa.Array, hidden: Any = False) -> pa.Array:
         items = loosen(visible.items)
         kind = pa.map_(kind.key_field, kind.item_field.with_type(items.type))
         return pa.MapArray.from_arrays(visible.offsets, visible.keys, items, type=kind, mask=mask)
-    items, offsets = loosen(visible.flatten()), np.cumsum([0, *pc.list_value_length(visible).fill_null(0).to_pylist()])
+    items, offsets = loosen(visible.flatten()), np.cumsum([0, *(len(row) if row.is_valid else 0 for row in visible)])
     return pa.ListArray.from_arrays(offsets, items, type=pa.list_(kind.value_field.with_type(items.type)), mask=mask)
 
 
 def save(path: Path, table: pa.Table, store_schema: bool = True, **options: Any) -> None:
     """pyarrow refuses or garbles null fixed-size lists, so those are written as the lists that they are in Parquet."""
     columns = [loosen(column.chunk(0)) for column in table.columns]
-    loose = pa.schema([field.with_type(column.type) for field, column in zip(table.schema, columns)], table.schema.metadata)
+    loose = pa.schema(retyped(table.schema, columns), table.schema.metadata)
     rows = options.pop("row_group_size", None)
     with pq.ParquetWriter(path, loose, store_schema=False, **options) as writer:
         writer.write_table(pa.table(columns, schema=loose), rows)
@@ -161,6 +165,18 @@ def random_files(folder: Path, first: str, count: str) -> None:
         write(path, table, **options)
 
 
+def vectors(folder: Path) -> None:
+    """Pages that are large enough for arrays to borrow."""
+    rng, vector = rng_for(1, "vectors"), pa.list_(pa.float32(), 96)
+    options: dict[str, Any] = {"data_page_size": 270_000, "dictionary_pagesize_limit": 10_000}
+    rare = Shape(nulls=0.0005, inner=Shape())
+    for name, shape, version in [("v1", Shape(), "1.0"), ("v2", Shape(), "2.0"), ("nulls", rare, "1.0")]:
+        table = pa.table({"vector": generate(rng, vector, 3000, shape), "id": np.arange(3000)})
+        write(folder / f"{name}.parquet", table, data_page_version=version, **options)
+    wide = pa.table({"digest": generate(rng, pa.binary(256), 5000)})
+    write(folder / "flat.parquet", wide, use_dictionary=False, data_page_size=270_000)
+
+
 def special(folder: Path) -> None:
     """Files that the tests use by name."""
     rng = rng_for(1, "special")
@@ -176,12 +192,13 @@ def special(folder: Path) -> None:
     keep("mixed", mixed, compression="none", row_group_size=20)
     keep("mixed_v2", mixed, compression="none", data_page_version="2.0", use_dictionary=False, column_encoding=deltas)
     keep("mixed_snappy", mixed)
+    keep("v2", {"id": ids}, data_page_version="2.0", use_dictionary=False, write_statistics=False)
     keep("checksums", {"id": ids}, compression="none", use_dictionary=False, write_page_checksum=True)
     keep("pages", {"id": ids, "text": [f"row {i}" for i in ids]}, use_dictionary=False, data_page_size=1000, compression="none")
     keep("small_groups", {"id": ids, "twice": 2 * ids}, row_group_size=100)
     keep("media", {"id": ids[:400], "blob": [rng.bytes(100_000) for _ in range(400)]}, write_batch_size=4, use_dictionary=False)
     keep("skewed", {"blob": [b"x" * (200_000 if 5000 <= i < 5100 else 1) for i in ids]})
-    keep("int96", {"t": [datetime(9999, 12, 31, 23, 59, 59, 999999), datetime(1, 1, 1), None]}, use_deprecated_int96_timestamps=True)
+    keep("int96", {"t": [datetime.max, datetime.min, None]}, use_deprecated_int96_timestamps=True)
     edges = pa.array([-(2**63) + 1, -1, 0, 2**63 - 1], pa.timestamp("ns"))
     keep("int96_edges", {"t": edges}, use_deprecated_int96_timestamps=True)
     for name, values in {"invalid": [b"ok", b"\xff"], "split": [b"a\xc3", b"\xa9b"]}.items():
@@ -228,7 +245,8 @@ def huge(folder: Path) -> None:
 
 
 SUITES: dict[str, Callable[..., None]] = {
-    "public": public, "types": types, "random": random_files, "special": special, "statistics": statistics, "huge": huge,
+    "public": public, "types": types, "random": random_files, "vectors": vectors,
+    "special": special, "statistics": statistics, "huge": huge,
 }  # fmt: skip
 
 if __name__ == "__main__":

@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	maxRequestBytes = 8 << 20
-	minRequestBytes = 256 << 10
-	readAheadBytes  = 64 << 20 // shared among the columns
-	maxGapBytes     = 64 << 10 // unwanted bytes that are cheaper than another request
-	maxRequests     = 8        // in flight
+	maxRequestBytes       = 8 << 20
+	minRequestBytes       = 256 << 10
+	defaultReadAheadBytes = 64 << 20
+	maxGapBytes           = 64 << 10 // unwanted bytes that are cheaper than another request
+	maxRequests           = 8        // in flight
 )
 
 // chunkSource gives the bytes of one column chunk, once and in order.
@@ -49,14 +49,15 @@ func (s *directSource) prefetch()  {}
 
 // fetcher reads large ranges of a remote file in the background, one ahead of each column.
 type fetcher struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	file    io.ReaderAt
-	mem     memory.Allocator
-	slots   chan struct{}
-	running sync.WaitGroup
-	blocks  []*block
-	last    []*fetchedSource // of the row group last planned
+	ctx       context.Context
+	cancel    context.CancelFunc
+	file      io.ReaderAt
+	mem       memory.Allocator
+	readAhead int64 // shared among the columns
+	slots     chan struct{}
+	running   sync.WaitGroup
+	blocks    []*block
+	last      []*fetchedSource // of the row group last planned
 }
 
 // block is the range of one request. It holds part of a large chunk or several small ones.
@@ -76,10 +77,12 @@ type fetchedSource struct {
 	next    *fetchedSource // the same column in the next row group
 }
 
-func newFetcher(ctx context.Context, file io.ReaderAt, mem memory.Allocator) *fetcher {
+func newFetcher(ctx context.Context, file io.ReaderAt, readAhead int64, mem memory.Allocator) *fetcher {
 	ctx, cancel := context.WithCancel(ctx)
-	return &fetcher{ctx: ctx, cancel: cancel, file: file, mem: mem, slots: make(chan struct{}, maxRequests)}
+	return &fetcher{ctx: ctx, cancel: cancel, file: file, readAhead: readAhead, mem: mem, slots: make(chan struct{}, maxRequests)}
 }
+
+func requestBytes(wanted int64) int64 { return min(max(wanted, minRequestBytes), maxRequestBytes) }
 
 // plan covers the chunks of the next row group with blocks.
 func (f *fetcher) plan(chunks []byteRange) []chunkSource {
@@ -91,13 +94,13 @@ func (f *fetcher) plan(chunks []byteRange) []chunkSource {
 		}
 	}
 	f.last = sources
-	limit := int64(min(max(readAheadBytes/max(len(sources), 1), minRequestBytes), maxRequestBytes))
+	limit := requestBytes(f.readAhead / int64(max(len(sources), 1)))
 	byOffset := func(a, b *fetchedSource) int { return cmp.Compare(a.offset, b.offset) }
 	for _, s := range slices.SortedFunc(slices.Values(sources), byOffset) {
 		parts := (s.end - s.offset + limit - 1) / limit
 		if len(f.blocks) > 0 && parts == 1 {
 			last := f.blocks[len(f.blocks)-1]
-			if s.offset >= last.start && s.offset <= last.end+maxGapBytes && s.end <= last.start+maxRequestBytes {
+			if s.offset >= last.start && s.offset <= last.end+maxGapBytes && s.end <= last.start+requestBytes(f.readAhead) {
 				last.end, last.users, s.blocks = max(last.end, s.end), last.users+1, []*block{last}
 				continue
 			}

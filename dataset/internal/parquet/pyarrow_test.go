@@ -87,7 +87,7 @@ func requireReadsAs(t *testing.T, data []byte, expectedPath string) {
 	small := 1 + int(f.NumRows())/(2+rng.IntN(20))
 	requireRows(t, want, f, Request{Allocator: arrowx.Pool})
 	requireRows(t, want, f, Request{Allocator: checked, Local: true, BatchRows: small})
-	requireRows(t, want, f, Request{Allocator: checked, BatchBytes: int64(1 + len(data)/(1+rng.IntN(10)))})
+	requireRows(t, want, f, Request{Allocator: checked, ReadAheadBytes: 1, BatchBytes: int64(1 + len(data)/(1+rng.IntN(10)))})
 
 	for _, meanRun := range []int{2, 1 + int(f.NumRows())/5} {
 		keep, on := make([]bool, f.NumRows()), rng.IntN(2) == 0

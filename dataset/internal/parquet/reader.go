@@ -36,8 +36,10 @@ type Request struct {
 	BatchBytes int64
 	Filter     *Filter
 	// Local says that reads are cheap, so that pages are read one by one instead of in large ranges ahead.
-	Local     bool
-	Allocator memory.Allocator
+	Local bool
+	// ReadAheadBytes is about how much is fetched ahead of what is being decoded, unless Local. Zero chooses.
+	ReadAheadBytes int64
+	Allocator      memory.Allocator
 }
 
 // reader streams the batches of a request.
@@ -115,7 +117,7 @@ func (f *File) newReader(ctx context.Context, req Request) (*reader, error) {
 		}
 	}
 	if !req.Local {
-		r.fetcher = newFetcher(ctx, f.source, mem)
+		r.fetcher = newFetcher(ctx, f.source, cmp.Or(req.ReadAheadBytes, defaultReadAheadBytes), mem)
 	}
 	if err := r.plan(groups); err != nil {
 		r.finish()

@@ -125,6 +125,9 @@ func TestMemoryIsFlatInARowGroup(t *testing.T) {
 		batchSizes(t, f, Request{BatchBytes: 1 << 20, Local: local, Allocator: mem})
 		require.Less(t, mem.peak, most)
 	}
+	mem := newPeakAllocator(t)
+	batchSizes(t, f, Request{BatchBytes: 1 << 20, ReadAheadBytes: 1 << 20, Allocator: mem})
+	require.Less(t, mem.peak, 8<<20)
 }
 
 func TestBatchesKeepToTheirBytes(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,7 +69,6 @@ func (e Endpoint) Options() map[string]string {
 type Server struct {
 	Endpoint
 	client  *s3.Client
-	master  string
 	buckets atomic.Int64
 }
 
@@ -133,7 +131,8 @@ func start(weed string) (*Server, error) {
 	for i, role := range []string{"master", "volume", "filer", "s3"} {
 		sockets = append(sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", role, ports[i]+grpcOffset))
 	}
-	process, err := Spawn(dir, sockets, weed, "-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+	process, err := Spawn(dir, sockets, "env", "WEED_MASTER_VOLUME_GROWTH_COPY_1=1", weed, "-logtostderr",
+		"server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
 		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256",
 		"-volume.max=4096", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0",
 		"-s3", "-s3.port.iceberg=0", "-s3.config=s3.json", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock",
@@ -147,41 +146,30 @@ func start(weed string) (*Server, error) {
 		BaseEndpoint: &endpoint, Region: region, UsePathStyle: true,
 		Credentials: credentials.NewStaticCredentialsProvider(accessKey, secretKey, ""),
 	})}
-	s.master = fmt.Sprint("http://127.0.0.1:", ports[0])
 	return s, process.Await(s.acceptsWrites)
 }
 
 // acceptsWrites is the test of readiness, because the port opens well before that.
 func (s *Server) acceptsWrites() error {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	name, err := s.createBucket(ctx)
-	if err == nil {
-		_, err = s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: &name, Body: strings.NewReader("ready")})
+	// Two buckets: once it has made its first volume, the master holds back writes until it is 15 seconds old.
+	for range 2 {
+		name, err := s.createBucket(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: &name, Key: &name, Body: strings.NewReader("ready")}); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// createBucket asks for the bucket's volume, because in its first 15 seconds the master makes none by itself.
 func (s *Server) createBucket(ctx context.Context) (string, error) {
 	name := fmt.Sprintf("test-%d", s.buckets.Add(1))
-	once := func(o *s3.Options) { o.RetryMaxAttempts = 1 }
-	if _, err := s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name}, once); err != nil {
-		return "", err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.master+"/vol/grow?count=1&collection="+name, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("make a volume for %s: %s", name, response.Status)
-	}
-	return name, nil
+	_, err := s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name}, func(o *s3.Options) { o.RetryMaxAttempts = 1 })
+	return name, err
 }
 
 // FreePorts returns unused loopback ports. They, and SeaweedFS's gRPC ports above them,

@@ -32,8 +32,8 @@ func show(f transform.Func, captions ...string) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer batch.Release()
 	result, err := f(context.Background(), batch)
+	batch.Release()
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/steps/fault"
 )
 
-// ErrDrop, returned by a function given to [Rows] or [Expand], leaves the row out. It is not a failure.
+// ErrDrop leaves a row out when a function given to [Rows] or [Expand] returns it. It is not a failure.
 var ErrDrop = errors.New("drop this row")
 
 // Rows makes a [Func] from a function of one row.

@@ -145,7 +145,12 @@ type span struct{ source, start, n int }
 type selection struct {
 	spans []span
 	rows  int
+	// scattered repeats the spans row by row, when they are short and all from the first source.
+	// Flat columns are then copied without a branch for the processor to guess.
+	scattered []int32
 }
+
+func (s *selection) isScattered() bool { return s.rows < 8*len(s.spans) }
 
 func (s *selection) add(source, start, n int) {
 	if n == 0 {
@@ -170,15 +175,20 @@ func selectIndices(indices []int32, length int) (selection, error) {
 		}
 	}
 	rows := selection{spans: make([]span, 0, runs)}
+	hasNulls := false
 	for _, index := range indices {
 		switch {
 		case index < 0:
 			rows.add(nullRows, 0, 1)
+			hasNulls = true
 		case int(index) < length:
 			rows.add(0, int(index), 1)
 		default:
 			return rows, fmt.Errorf("index %d is outside %d rows", index, length)
 		}
+	}
+	if !hasNulls && rows.isScattered() {
+		rows.scattered = indices
 	}
 	return rows, nil
 }
@@ -191,14 +201,16 @@ func selectMask(mask *array.Boolean, length int) (selection, error) {
 		return selection{}, nil
 	}
 	truth, valid, first := bufferBytes(mask.Data(), 1), validity(mask.Data()), mask.Data().Offset()
-	set := bitutil.CountSetBits(truth, first, length)
-	rows := selection{spans: make([]span, 0, min(set, length-set+1))}
-	for i := range length {
-		if bitutil.BitIsSet(truth, first+i) && (valid == nil || bitutil.BitIsSet(valid, first+i)) {
-			rows.add(0, i, 1)
-		}
+	if valid == nil {
+		valid = truth
 	}
-	return rows, nil
+	indices, kept := make([]int32, bitutil.CountSetBits(truth, first, length)+1), 0
+	for i := range length {
+		bit := first + i
+		indices[kept] = int32(i)
+		kept += int((truth[bit>>3] & valid[bit>>3]) >> (bit & 7) & 1)
+	}
+	return selectIndices(indices[:kept], length)
 }
 
 func (s selection) from(mem memory.Allocator, values arrow.Array) (arrow.Array, error) {

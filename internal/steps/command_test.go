@@ -249,12 +249,16 @@ func BenchmarkMap(b *testing.B) {
 		"go":     transform.Func(func(_ context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) { return batch, nil }),
 		"python": python(b, "from lanceflow_transform import serve\nserve(lambda batch: batch)"),
 	} {
-		w := workerWith(b, f)
 		b.Run(name, func(b *testing.B) {
+			w, discard := workerWith(b, f), func(arrow.RecordBatch) error { return nil }
+			run := func() {
+				_, err := w.Run(b.Context(), program, arrowtest.Reader(b, schema, batch), steps.RunOptions{Allocator: arrowx.Pool}, discard)
+				require.NoError(b, err)
+			}
+			run() // Starts the process.
 			b.SetBytes(arrowx.Bytes(batch))
 			for b.Loop() {
-				_, err := w.Run(b.Context(), program, arrowtest.Reader(b, schema, batch), steps.RunOptions{Allocator: arrowx.Pool}, func(arrow.RecordBatch) error { return nil })
-				require.NoError(b, err)
+				run()
 			}
 		})
 	}

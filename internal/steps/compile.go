@@ -31,10 +31,11 @@ type op struct {
 	reads, creates []string
 	oldNames       map[string]string
 
-	filter   *expr.Program
-	computed []computedColumn
-	call     *mapCall
-	inputs   *arrow.Schema // of the call, with the hidden columns
+	filter     *expr.Program
+	computed   []computedColumn
+	readsBlobs bool
+	call       *mapCall
+	inputs     *arrow.Schema // of the call, with the hidden columns
 }
 
 type computedColumn struct {
@@ -114,7 +115,7 @@ func compileStep(step parsedStep, in *arrow.Schema) (_ *op, err error) {
 	switch {
 	case step.Filter != "":
 		o.reads = expr.Columns(step.filter)
-		o.filter, err = expr.BindFilter(step.filter, in, functions...)
+		o.filter, err = expr.BindFilter(step.filter, in, o.withReadBlob())
 	case step.call != nil:
 		err = o.compileMap(step, in)
 	case len(step.assignments) > 0:
@@ -157,7 +158,7 @@ func (o *op) create(field arrow.Field) {
 func (o *op) compileAssignments(assignments []assignment, in *arrow.Schema) error {
 	scope := in
 	for _, a := range assignments {
-		value, err := expr.Bind(a.value, scope, functions...)
+		value, err := expr.Bind(a.value, scope, o.withReadBlob())
 		if err != nil {
 			return fmt.Errorf("column %q: %w", a.name, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -43,11 +44,12 @@ type receiver func(chunk) error
 // run pushes chunks through the steps on the caller's goroutine. Only the calls to transforms happen on others.
 type run struct {
 	RunOptions
-	ctx     context.Context
-	fail    context.CancelCauseFunc
-	callers sync.WaitGroup
-	hidden  []arrow.Field // follow every step's own columns
-	mappers []*mapper
+	ctx       context.Context
+	fail      context.CancelCauseFunc
+	callers   sync.WaitGroup
+	hidden    []arrow.Field // follow every step's own columns
+	mappers   []*mapper
+	bytesRead atomic.Int64 // by read_blob
 
 	output *arrow.Schema
 	emit   func(arrow.RecordBatch) error
@@ -59,7 +61,7 @@ type run struct {
 func (rt *Runtime) Run(ctx context.Context, program *Program, in array.RecordReader, options RunOptions, emit func(arrow.RecordBatch) error) (Report, error) {
 	r := &run{RunOptions: options, emit: emit, output: program.output}
 	r.Allocator = arrowx.OrDefault(r.Allocator)
-	r.ctx, r.fail = context.WithCancelCause(ctx)
+	r.ctx, r.fail = context.WithCancelCause(context.WithValue(ctx, bytesReadKey{}, &r.bytesRead))
 	defer r.close()
 	if r.RowIDs {
 		r.hidden = append(r.hidden, rowIDField)
@@ -98,7 +100,9 @@ func (r *run) connect(rt *Runtime, program *Program) (receiver, error) {
 	next := receiver(r.deliver)
 	for _, o := range slices.Backward(program.ops) {
 		if o.call == nil {
-			next = r.evaluator(o, next)
+			if next = r.evaluator(o, next); o.readsBlobs {
+				next = r.paceBlobs(next)
+			}
 			continue
 		}
 		model, err := rt.model(o)

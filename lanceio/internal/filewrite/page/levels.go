@@ -2,6 +2,7 @@ package page
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -54,12 +55,12 @@ func (e *Encoder) newLevels(c *Column, p *Page, fixedZip bool) levels {
 		l.def = scratch[byte](e, max(len(l.rep), p.Values.Len))
 		clear(l.def)
 	}
+	nulls := NullLevels(c.Layers)
 	var used [256]bool
-	for _, level := range l.def {
-		used[level] = true
+	for level := byte(1); level <= nulls[len(nulls)-1]+1; level++ {
+		used[level] = bytes.IndexByte(p.Def, level) >= 0
 	}
 	// The fields of a null struct must read as null too, or a filter on one of them would see its blank.
-	nulls := NullLevels(c.Layers)
 	for i := len(nulls) - 1; i > 0; i-- {
 		used[nulls[i-1]] = used[nulls[i-1]] || used[nulls[i]] && !c.Layers[i].List
 	}
@@ -78,20 +79,22 @@ func (e *Encoder) newLevels(c *Column, p *Page, fixedZip bool) levels {
 		if hasEmpty {
 			keep(null + 1)
 		}
-		if layer.List {
+		switch {
+		case layer.List:
 			l.maxRep++
-		} else if l.maxRep == 0 {
+		case l.maxRep == 0:
 			l.maxVisible = l.maxDef
-		} else if hasNull {
+		case hasNull:
 			l.hasNullAroundList = true
 		}
 		l.layers = append(l.layers, layerKind(layer.List, hasNull, hasEmpty))
 	}
 	if len(c.Layers) > 1 && len(p.Def) > 0 {
-		l.def = scratch[byte](e, len(p.Def))
+		def := scratch[byte](e, len(p.Def))
 		for i, level := range p.Def {
-			l.def[i] = renumbered[level]
+			def[i] = renumbered[level]
 		}
+		l.def = def
 	}
 	return l
 }
@@ -151,6 +154,11 @@ func (l *levels) before(row int) (entries, values int) {
 // appendWideLevels appends 16 bits for each level.
 func appendWideLevels(dst, levels []byte) []byte {
 	dst, added := extend(dst, 2*len(levels))
+	for ; len(levels) >= 4; levels, added = levels[4:], added[8:] {
+		four := uint64(binary.LittleEndian.Uint32(levels))
+		four = (four | four<<16) & 0x0000FFFF0000FFFF
+		binary.LittleEndian.PutUint64(added, (four|four<<8)&0x00FF00FF00FF00FF)
+	}
 	for i, level := range levels {
 		added[2*i], added[2*i+1] = level, 0
 	}

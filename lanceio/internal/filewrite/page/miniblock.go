@@ -51,6 +51,9 @@ func (l *levels) cut(from, wanted, remaining int) (values, end int) {
 	if wanted >= remaining && limit == len(l.def) {
 		return remaining, limit
 	}
+	if end = from + wanted; wanted < remaining && end <= limit && bytes.Count(l.def[from:end], []byte{0}) == wanted {
+		return wanted, end
+	}
 	seen := 0
 	for i := from; i < limit && seen < min(wanted, remaining-1); i++ {
 		if l.def[i] <= l.maxVisible {

@@ -119,7 +119,7 @@ type Page struct {
 	Rows     int
 	// Rep has a level for each entry if the column has lists, and is otherwise empty.
 	Rep []byte
-	// Def has a level for each entry, numbered as by [NullLevels], or is empty if all are 0. Encoding overwrites it.
+	// Def has a level for each entry, numbered as by [NullLevels], or is empty if all are 0. Encoding may overwrite it.
 	Def []byte
 	// Values has a value for each entry that is not a null or empty list, or above one.
 	Values Values

@@ -28,7 +28,7 @@ func (e *Encoder) writeStructural(c *Column, p *Page) error {
 	}
 	v := &p.Values
 	mustChunk := v.Bools || p.Dictionary != nil || v.Fields != nil && !v.Variable()
-	canChunk := !l.hasGaps() || l.longestGap() <= l.maxChunkGap()
+	canChunk := !l.hasGaps() || l.count()-v.Len <= l.maxChunkGap() || l.longestGap() <= l.maxChunkGap()
 
 	var layout *filepb.PageLayout
 	var buffers []extent

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
 func TestDiscovery(t *testing.T) {
@@ -112,6 +113,18 @@ func TestReadsFromTheCallersBucket(t *testing.T) {
 	bucket := memblob.OpenBucket(nil)
 	require.NoError(t, bucket.WriteAll(t.Context(), "k=7/a.parquet", content, nil))
 	job{uri: "", open: dataset.Options{Bucket: bucket}}.gives(t, tableOf(t, "id: int64, k: int32", `[{"id":0,"k":7},{"id":1,"k":7},{"id":2,"k":7}]`))
+}
+
+func TestReadsWhereOnlyTheSourceIsAllowed(t *testing.T) {
+	dir := writeFiles(t, "in/a.csv", "id\n1\n", "out/b.csv", "id\n2\n")
+	ctx := storage.Confine(t.Context(), []string{dir + "/in"})
+	for _, uri := range []string{"/in", "/in/*.csv", "/in/a.csv"} {
+		table, err := job{uri: dir + uri}.trySharded(ctx, t)
+		require.NoError(t, err)
+		require.Equal(t, []int64{1}, idsOf(table))
+	}
+	_, err := job{uri: dir + "/*/*.csv"}.trySharded(ctx, t)
+	requireFailure(t, err, storage.Denied)
 }
 
 func TestEmptyFiles(t *testing.T) {

@@ -3,6 +3,7 @@ package dataset_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -201,7 +202,13 @@ func (j job) tryPlan(ctx context.Context) (*dataset.Plan, error) {
 		return nil, err
 	}
 	var decoded dataset.Plan
-	return &decoded, json.Unmarshal(encoded, &decoded)
+	if err := json.Unmarshal(encoded, &decoded); err != nil {
+		return nil, err
+	}
+	if !slices.Equal(keysOf(plan), keysOf(&decoded)) {
+		return nil, errors.New("JSON changed the shards' keys")
+	}
+	return &decoded, nil
 }
 
 func (j job) plan(t testing.TB) *dataset.Plan {

@@ -3,6 +3,7 @@ package dataset_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 	"gocloud.dev/blob/memblob"
 
@@ -79,6 +81,37 @@ func TestLanceFilterAndMaxRows(t *testing.T) {
 		require.Equal(t, dataset.Stats{FragmentsScanned: 2}, plan.Stats)
 		require.Equal(t, ids[:65], idsOf(j.read(t, plan)))
 		require.Equal(t, ids[:65], idsOf(j.stream(t)))
+	}
+}
+
+func TestLanceFilterSparesTheOtherColumns(t *testing.T) {
+	const rows, width = 30_000, 512
+	ids, noise := idBatch(0, rows), make([]byte, rows*width)
+	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
+	require.NoError(t, err)
+	blobType := &arrow.FixedSizeBinaryType{ByteWidth: width}
+	blobs := array.MakeFromData(array.NewData(blobType, rows, []*memory.Buffer{nil, memory.NewBufferBytes(noise)}, nil, 0, 0))
+	schema := arrow.NewSchema(append(ids.Schema().Fields(), arrow.Field{Name: "blob", Type: blobType, Nullable: true}), nil)
+	uri, official := filepath.Join(t.TempDir(), "t.lance"), oracle.LanceDB(t)
+	official.Do(t, "create", uri, []arrow.RecordBatch{array.NewRecordBatch(schema, []arrow.Array{ids.Column(0), blobs}, rows)}, nil)
+	official.Do(t, "delete", uri, nil, arguments{"where": "id % 7 = 0"})
+
+	for filter, isSelective := range map[string]bool{"id < 0": true, "id % 5000 < 3": true, "id % 100 = 1": false, "id < 5 OR id > 9000": false} {
+		for _, limit := range []int{0, 10} {
+			query := arguments{"where": filter}
+			if limit > 0 {
+				query["limit"] = limit
+			}
+			want, err := official.Read("dump", uri, query)
+			require.NoError(t, err)
+			var watcher spy
+			got, _, err := job{uri: uri, scan: dataset.ScanOptions{Filter: where(t, filter), MaxRows: int64(limit)}}.tryStream(watcher.watch(t.Context()), t)
+			require.NoError(t, err)
+			arrowtest.RequireSame(t, want, got)
+			if isSelective || limit > 0 {
+				require.Less(t, watcher.bytes, len(noise)/10, filter)
+			}
+		}
 	}
 }
 

@@ -37,7 +37,7 @@ func (p *planner) limit(total size) size {
 		return size{p.TargetBytes, float64(p.TargetRows)}
 	}
 	const mib = 1 << 20
-	return size{bytes: max(32*mib, min(total.bytes/12, 96*mib), min(total.bytes/256, 256*mib))}
+	return size{bytes: max(48*mib, min(total.bytes/12, 96*mib), min(total.bytes/256, 256*mib))}
 }
 
 // run is consecutive units. A fixed one is exactly one shard.

@@ -7,12 +7,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
 // ShardOptions steers how a plan divides the rows.
 //
-// Without any, a Lance dataset gets a shard for each fragment, and files are packed into shards of 32 to 256 MiB,
+// Without any, a Lance dataset gets a shard for each fragment, and files are packed into shards of 48 to 256 MiB,
 // depending on their total size. A Parquet row group, an Arrow record batch, an Arrow stream, a CSV file and
 // a compressed text file are never divided, so one that exceeds a target is a shard by itself.
 type ShardOptions struct {
@@ -195,7 +196,9 @@ func (c *counter) count(ctx context.Context, u *unit, enough int64) (rows int64,
 		}
 		c.of = u.file
 	}
-	cursor, err := c.query.newCursor(ctx, c.file, cursorOptions{spans: []format.Span{u.Span}, limit: enough, declared: c.origin.declared != nil})
+	cursor, err := c.query.newCursor(ctx, c.file, cursorOptions{
+		ReadOptions: ReadOptions{Allocator: arrowx.Pool}, spans: []format.Span{u.Span}, limit: enough, declared: c.origin.declared != nil,
+	})
 	if err != nil {
 		return 0, c.file.explain(ctx, err)
 	}

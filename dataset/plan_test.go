@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/dataset"
+	"github.com/lanceflow/lanceflow/internal/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
@@ -191,6 +192,18 @@ func TestKeepRangesOfText(t *testing.T) {
 	plan := j.plan(t)
 	require.Equal(t, keysOf(first)[:2], keysOf(plan)[:2])
 	require.Equal(t, sequence(0, 1000), idsOf(j.read(t, plan)))
+}
+
+func TestBatchBytesLowersTheBatchSize(t *testing.T) {
+	for name, uri := range everyFormat(t) {
+		plan := job{uri: uri, scan: dataset.ScanOptions{MaxRows: 100}}.plan(t)
+		reader, err := plan.Source.Read(t.Context(), plan.Shards[0], dataset.ReadOptions{BatchBytes: 40, ReadAheadBytes: 1})
+		require.NoError(t, err)
+		batches, err := drain(reader)
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, len(batches), 5, name)
+		require.Len(t, idsOf(arrowtest.Table(reader.Schema(), batches...)), 100, name)
+	}
 }
 
 func TestPlanOfANewerBuildIsRefused(t *testing.T) {

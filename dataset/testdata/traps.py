@@ -83,7 +83,7 @@ def main() -> None:
         rows += [row | {"year": year, "place": place} for row in table.to_pylist()]
         path = out / "data" / folder / "a.parquet"
         path.parent.mkdir(parents=True)
-        pq.write_table(
+        pq.write_table(  # type: ignore[no-untyped-call]
             table,
             path,
             row_group_size=GROUP_ROWS,

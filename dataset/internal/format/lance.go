@@ -144,6 +144,12 @@ func (l lanceRows) Read(ctx context.Context, request Request) (Batches, error) {
 	for _, span := range spans {
 		options.Ranges = append(options.Ranges, lanceio.RowRange{Fragment: l.fragment, Start: span.Start, End: span.End})
 	}
+	if request.Filter != nil && len(options.Ranges) == 1 && len(request.Needed()) > len(request.Filter.Fields) {
+		var err error
+		if options.Ranges, err = l.narrow(ctx, options, request); err != nil {
+			return nil, err
+		}
+	}
 	reader, err := l.scan(ctx, options)
 	if err != nil {
 		return nil, err

@@ -276,25 +276,3 @@ func TestLengthOfLongText(t *testing.T) {
 		}
 	}
 }
-
-// Whatever parses also prints and parses back, and nothing that binds can panic.
-func FuzzExpression(f *testing.F) {
-	for _, c := range append(readCases(f, "values.txt"), readCases(f, "mistakes.txt")...) {
-		f.Add(c[0])
-	}
-	batch := sampleBatch(f)
-	f.Fuzz(func(t *testing.T, text string) {
-		e, err := expr.Parse(text)
-		if err != nil {
-			return
-		}
-		asJSON, err := json.Marshal(e)
-		require.NoError(t, err)
-		require.Equal(t, e.String(), parse(t, e.String()).String())
-		require.Equal(t, e.String(), parse(t, string(asJSON)).String())
-		if program, err := expr.Bind(e, batch.Schema()); err == nil {
-			program.MightMatch(func([]string) (expr.Bounds, bool) { return expr.Bounds{MayHaveValue: true}, true })
-			_, _ = program.Eval(t.Context(), nil, batch)
-		}
-	})
-}

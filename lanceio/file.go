@@ -16,8 +16,8 @@ import (
 
 // FileWriter writes one standalone Lance file. It is not safe for concurrent use.
 type FileWriter struct {
-	encoder *filewrite.Writer
-	schema  *arrow.Schema
+	encoder   *filewrite.Writer
+	conformer write.Conformer
 }
 
 // FileOption tunes a [FileWriter].
@@ -52,15 +52,15 @@ func NewFileWriter(w io.Writer, columns *arrow.Schema, version string, options .
 	if err != nil {
 		return nil, err
 	}
-	return &FileWriter{encoder, stored.Arrow()}, nil
+	return &FileWriter{encoder, write.NewConformer(stored)}, nil
 }
 
 // Schema returns the columns with their stored types.
-func (w *FileWriter) Schema() *arrow.Schema { return w.schema }
+func (w *FileWriter) Schema() *arrow.Schema { return w.conformer.Schema }
 
 // Write adds a batch, which the caller may release afterwards. Its columns are matched by name and cast without loss.
 func (w *FileWriter) Write(batch arrow.RecordBatch) error {
-	batch, err := write.Conform(nil, batch, w.schema)
+	batch, err := w.conformer.Conform(nil, batch)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func OpenFile(ctx context.Context, uri string, options ...Option) (*File, error)
 }
 
 // Schema returns the columns as a scan gives them.
-func (f *File) Schema() *arrow.Schema { return f.file.Schema.Scanned() }
+func (f *File) Schema() *arrow.Schema { return f.file.Schema.WithJSONText().Scanned() }
 
 // NumRows counts the file's rows.
 func (f *File) NumRows() int64 { return f.file.Rows }

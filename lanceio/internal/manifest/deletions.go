@@ -2,14 +2,20 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )
@@ -51,31 +57,47 @@ func readRoaringOffsets(data []byte, into *roaring.Bitmap) error {
 	return into.Validate()
 }
 
+var offsetsSchema = arrowx.MarshalSchema(arrow.NewSchema([]arrow.Field{{Name: "row_id", Type: arrow.PrimitiveTypes.Uint32}}, nil))
+
+// readArrowOffsets reads the stream within an Arrow IPC file. Arrow's decoder sizes slices by unchecked counts in
+// schemas and custom metadata, and nothing recovers from running out of memory. So it gets our schema instead of the
+// file's, and only batches without custom metadata.
 func readArrowOffsets(data []byte, rows uint64, into *roaring.Bitmap) error {
-	limit := boundedAllocator{memory.NewGoAllocator(), len(data) + 4*int(rows) + 1024}
-	reader, err := ipc.NewFileReader(bytes.NewReader(data), ipc.WithAllocator(limit),
-		ipc.WithMetadataSizeLimit(int64(len(data))), ipc.WithBodySizeLimit(int64(len(data))))
+	if !bytes.HasPrefix(data, ipc.Magic) || !bytes.HasSuffix(data, ipc.Magic) {
+		return errors.New("it is truncated, or not an Arrow file")
+	}
+	_, batches := cutMessage(bytes.TrimLeft(data[len(ipc.Magic):], "\x00"))
+	_, endOfStream := cutMessage(offsetsSchema)
+	stream := slices.Concat(offsetsSchema[:len(offsetsSchema)-len(endOfStream)], batches)
+	unread := bytes.NewReader(stream)
+	reader, err := ipc.NewReader(unread, ipc.WithAllocator(boundedAllocator{memory.NewGoAllocator(), len(data) + 4*int(rows) + 1024}))
 	if err != nil {
 		return err
 	}
-	defer reader.Close()
-	for i := range reader.NumRecords() {
-		batch, err := reader.RecordBatch(i)
-		if err != nil {
-			return err
+	defer reader.Release()
+	for {
+		message, _ := cutMessage(stream[len(stream)-unread.Len():])
+		if len(message) == 0 {
+			return nil
 		}
-		if batch.NumCols() != 1 || batch.Column(0).NullN() > 0 {
-			return errors.New("it is not one column of offsets")
+		const customMetadataSlot = 12
+		if table := (flatbuffers.Table{Bytes: message, Pos: flatbuffers.GetUOffsetT(message)}); table.Offset(customMetadataSlot) != 0 {
+			return errors.New("a batch has custom metadata")
 		}
-		offsets := batch.Column(0).Data()
-		if id := offsets.DataType().ID(); id != arrow.UINT32 && id != arrow.INT32 {
-			return fmt.Errorf("its offsets have the type %s", offsets.DataType())
+		if !reader.Next() {
+			return reader.Err()
 		}
-		if offsets.Len() > 0 {
-			into.AddMany(arrow.Uint32Traits.CastFromBytes(offsets.Buffers()[1].Bytes())[:offsets.Len()])
-		}
+		into.AddMany(reader.RecordBatch().Column(0).(*array.Uint32).Uint32Values())
 	}
-	return nil
+}
+
+// cutMessage splits a stream after the metadata of its first message. It panics if the stream is too short.
+func cutMessage(stream []byte) (metadata, rest []byte) {
+	if binary.LittleEndian.Uint32(stream) != math.MaxUint32 {
+		panic("a message lacks its marker")
+	}
+	length, rest := binary.LittleEndian.Uint32(stream[4:]), stream[8:]
+	return rest[:length], rest[length:]
 }
 
 // boundedAllocator keeps a damaged length from sizing a buffer.

@@ -12,6 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
+	"github.com/lanceflow/lanceflow/lanceio/internal/jsonb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
@@ -234,11 +235,17 @@ func (r *fragmentReader) column(i int, n, wanted int64) (arrow.Array, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fragment %d of %s: %w", r.fragment.Id, r.table.URI, err)
 	}
-	if wanted == n {
-		return values, nil
-	}
 	defer values.Release()
-	return arrowx.Take(r.Allocator, values, r.kept)
+	if wanted < n {
+		if values, err = arrowx.Take(r.Allocator, values, r.kept); err != nil {
+			return nil, err
+		}
+		defer values.Release()
+	}
+	if values, err = jsonb.Convert(r.Allocator, r.columns[i], values, r.output.Field(i).Type); err != nil {
+		return nil, fmt.Errorf("%s: %w", r.sources[i][0].file.uri, err)
+	}
+	return values, nil
 }
 
 // rowNumbers returns the wanted rows' stable ids, or their addresses.

@@ -117,7 +117,7 @@ func New(ctx context.Context, t *table.Table, m *manifest.Manifest, options Opti
 	if err != nil {
 		return nil, err
 	}
-	fields := selected.Scanned().Fields()
+	fields := selected.WithJSONText().Scanned().Fields()
 	if options.RowID {
 		fields = append(fields, arrow.Field{Name: RowIDColumn, Type: arrow.PrimitiveTypes.Uint64, Nullable: true})
 	}

@@ -148,8 +148,8 @@ func storedMetadata(m arrow.Metadata) (arrow.Metadata, error) {
 	if i := slices.IndexFunc(m.Keys(), func(key string) bool { return !utf8.ValidString(key) }); i >= 0 {
 		return m, fmt.Errorf("the metadata key %q is not valid UTF-8", m.Keys()[i])
 	}
-	if valueOf(m, extensionNameKey) == jsonText {
-		// Official Lance takes this mark to mean its binary JSON, whereas we store the text.
+	if name := valueOf(m, extensionNameKey); name == jsonText || name == jsonBinary {
+		// Official Lance takes these marks to mean its binary JSON, whereas a new column keeps its values as they are.
 		return without(m, extensionNameKey, extensionMetadataKey), nil
 	}
 	return without(m), nil

@@ -72,11 +72,8 @@ func (s *Schema) Proto() ([]*filepb.Field, map[string][]byte) {
 
 // LogicalType returns Lance's name for the field's type, which says nothing of its Children.
 func (f *Field) LogicalType() string {
-	switch {
-	case f.stored != nil:
+	if f.stored != nil {
 		return f.stored.GetLogicalType()
-	case f.IsJSON():
-		return "json"
 	}
 	return logicalType(f.Type)
 }

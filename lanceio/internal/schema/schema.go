@@ -63,7 +63,7 @@ func (f *Field) Scanned() arrow.Field {
 	field := f.Arrow()
 	if f.IsBlob() {
 		field.Type, field.Metadata = BlobReference, without(f.Metadata, blobKey)
-	} else if len(f.Children) > 0 {
+	} else if len(f.Children) > 0 && f.Unsupported == "" {
 		field.Type = withChildren(f.Type, mapFields(f.Children, (*Field).Scanned))
 	}
 	return field

@@ -46,10 +46,7 @@ func (a Access) Store(ctx context.Context, uri string) (storage.Store, error) {
 }
 
 func (a Access) external(ctx context.Context, uri string) (storage.Store, error) {
-	if len(a.StoreOptions) > 0 {
-		return nil, failure.Unsupported.Errorf("store options are not available yet")
-	}
-	return storage.Open(ctx, uri)
+	return storage.OpenWith(ctx, uri, a.StoreOptions)
 }
 
 // Absolute returns the spelling of uri that means the same in every process.

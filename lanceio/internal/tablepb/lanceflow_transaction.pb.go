@@ -648,8 +648,10 @@ type Merge struct {
 	Fragments      []*Fragment            `protobuf:"bytes,1,rep,name=fragments,proto3" json:"fragments,omitempty"`
 	Fields         []*filepb.Field        `protobuf:"bytes,2,rep,name=fields,proto3" json:"fields,omitempty"`
 	SchemaMetadata map[string][]byte      `protobuf:"bytes,3,rep,name=schema_metadata,json=schemaMetadata,proto3" json:"schema_metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Rows that lack the new columns are valid. Without this promise, later writers fail their concurrent appends.
+	PreservesNullability bool `protobuf:"varint,4,opt,name=preserves_nullability,json=preservesNullability,proto3" json:"preserves_nullability,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Merge) Reset() {
@@ -701,6 +703,13 @@ func (x *Merge) GetSchemaMetadata() map[string][]byte {
 		return x.SchemaMetadata
 	}
 	return nil
+}
+
+func (x *Merge) GetPreservesNullability() bool {
+	if x != nil {
+		return x.PreservesNullability
+	}
+	return false
 }
 
 // Dropped or renamed columns.
@@ -1175,11 +1184,12 @@ const file_tablepb_lanceflow_transaction_proto_rawDesc = "" +
 	"\rold_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\foldFragments\x126\n" +
 	"\x06groups\x18\x03 \x03(\v2\x1e.lanceflow.table.Rewrite.GroupR\x06groups\x1aG\n" +
 	"\x05Group\x12>\n" +
-	"\rold_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\foldFragments\"\x87\x02\n" +
+	"\rold_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\foldFragments\"\xbc\x02\n" +
 	"\x05Merge\x127\n" +
 	"\tfragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\tfragments\x12-\n" +
 	"\x06fields\x18\x02 \x03(\v2\x15.lanceflow.file.FieldR\x06fields\x12S\n" +
-	"\x0fschema_metadata\x18\x03 \x03(\v2*.lanceflow.table.Merge.SchemaMetadataEntryR\x0eschemaMetadata\x1aA\n" +
+	"\x0fschema_metadata\x18\x03 \x03(\v2*.lanceflow.table.Merge.SchemaMetadataEntryR\x0eschemaMetadata\x123\n" +
+	"\x15preserves_nullability\x18\x04 \x01(\bR\x14preservesNullability\x1aA\n" +
 	"\x13SchemaMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"8\n" +

@@ -21,8 +21,8 @@ func NewColumns(source *arrow.Schema, firstID int32) (*schema.Schema, error) {
 		switch {
 		case f.Name == "":
 			return nil, failure.Invalid.Errorf("a column has no name: Lance needs one")
-		case strings.Contains(f.Name, "."):
-			return nil, failure.Invalid.Errorf("column %q: Lance does not allow a dot in a column's name, so rename it", f.Name)
+		case strings.ContainsAny(f.Name, ".`"):
+			return nil, failure.Invalid.Errorf("column %q: Lance does not allow a dot or a backtick in a column's name, so rename it", f.Name)
 		case slices.Contains(reservedNames, f.Name):
 			return nil, failure.Invalid.Errorf("column %q: Lance reserves this name, so rename or drop it", f.Name)
 		}
@@ -67,6 +67,7 @@ func checkFits(given arrow.Field, stored *schema.Field) error {
 	if err := stored.Check(); err != nil {
 		return err
 	}
+	stored = (&schema.Schema{Fields: []*schema.Field{stored}}).WithJSONText().Fields[0]
 	if !arrowx.Castable(given.Type, stored.Type) {
 		return failure.Invalid.Errorf("column %q is %s, which cannot become the dataset's %s without loss",
 			given.Name, arrowx.FormatType(given.Type), arrowx.FormatType(stored.Type))

@@ -65,7 +65,7 @@ func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifes
 	}
 
 	if len(added.Fields) > 0 {
-		merge := &tablepb.Merge{Fragments: next.Fragments}
+		merge := &tablepb.Merge{Fragments: next.Fragments, PreservesNullability: true}
 		merge.Fields, merge.SchemaMetadata = next.Schema.Proto()
 		return &tablepb.Transaction{Operation: &tablepb.Transaction_Merge{Merge: merge}}, nil
 	}

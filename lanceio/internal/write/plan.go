@@ -189,8 +189,8 @@ func encodeSchema(s *schema.Schema) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(&filepb.Schema{Fields: fields, Metadata: metadata})
 }
 
-// Schema returns the columns that the plan's files hold.
-func (p *Plan) Schema() *arrow.Schema { return p.schema.Arrow() }
+// Schema returns the columns that the plan's files hold, with JSON as text.
+func (p *Plan) Schema() *arrow.Schema { return p.schema.WithJSONText().Arrow() }
 
 // Fingerprint is equal for two plans if files written under one can be committed under the other.
 func (p *Plan) Fingerprint() string {

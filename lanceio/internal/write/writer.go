@@ -56,12 +56,12 @@ type WriterOptions struct {
 
 // Writer turns batches into data files.
 type Writer struct {
-	ctx     context.Context
-	plan    *Plan
-	table   *table.Table
-	schema  *arrow.Schema
-	prefix  string
-	options WriterOptions
+	ctx       context.Context
+	plan      *Plan
+	table     *table.Table
+	conformer Conformer
+	prefix    string
+	options   WriterOptions
 	// fragment and wantRows are set for a column writer, which makes exactly one file.
 	fragment uint64
 	wantRows int64
@@ -116,7 +116,7 @@ func (p *Plan) newWriter(ctx context.Context, prefix string, options WriterOptio
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{ctx: ctx, plan: p, table: t, schema: p.Schema(), prefix: prefix, options: options}, nil
+	return &Writer{ctx: ctx, plan: p, table: t, conformer: NewConformer(p.schema), prefix: prefix, options: options}, nil
 }
 
 // rowsOf returns the physical rows of a fragment of the read version.
@@ -152,7 +152,7 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	batch, err := Conform(w.options.Allocator, batch, w.schema)
+	batch, err := w.conformer.Conform(w.options.Allocator, batch)
 	if err != nil {
 		return err
 	}
@@ -182,12 +182,6 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 		}
 	}
 	return nil
-}
-
-// Conform gives a batch the types that are stored.
-func Conform(mem memory.Allocator, batch arrow.RecordBatch, stored *arrow.Schema) (arrow.RecordBatch, error) {
-	batch, err := arrowx.Conform(mem, batch, stored)
-	return batch, failure.BadInput.Wrap(err)
 }
 
 func (w *Writer) rows() int64 {

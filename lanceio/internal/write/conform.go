@@ -1,0 +1,35 @@
+package write
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/jsonb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
+)
+
+// Conformer gives batches the columns and types that are stored.
+type Conformer struct {
+	columns []*schema.Field
+	// Schema is what batches are cast to. It differs from stored in having JSON as text.
+	Schema, stored *arrow.Schema
+}
+
+// NewConformer returns the conformer for a file's schema.
+func NewConformer(s *schema.Schema) Conformer {
+	return Conformer{columns: s.Fields, Schema: s.WithJSONText().Arrow(), stored: s.Arrow()}
+}
+
+// Conform matches columns by name and casts them without loss. The caller releases the result.
+func (c Conformer) Conform(mem memory.Allocator, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
+	batch, err := arrowx.Conform(mem, batch, c.Schema)
+	if err != nil {
+		return nil, failure.BadInput.Wrap(err)
+	}
+	defer batch.Release()
+	return arrowx.BuildBatch(c.stored, batch.NumRows(), func(i int) (arrow.Array, error) {
+		return jsonb.Convert(mem, c.columns[i], batch.Column(i), c.stored.Field(i).Type)
+	})
+}

@@ -43,6 +43,10 @@ func (f *File) Bounds(rowGroup int, path []string) (expr.Bounds, bool) {
 	switch {
 	case arrow.IsBaseBinary(dataType.ID()) || dataType.ID() == arrow.FIXED_SIZE_BINARY:
 		b.Min, b.Max = binaryBounds(dataType, low, high)
+		// arrow-go leaves out a batch that holds nothing but empty strings.
+		if f.writer.name == "parquet-go" && leaf.element.Type == format.ByteArray {
+			b.Min = nil
+		}
 	default:
 		b.Min, b.Max = numberBounds(leaf, low, high)
 	}

@@ -2,14 +2,18 @@ package parquet
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/arrow/scalar"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/testenv"
 )
 
@@ -115,6 +119,19 @@ func TestBounds(t *testing.T) {
 		requireBounds(t, withFooter(t, data, func(f *metadata.FileMetaData) { *f.CreatedBy = "fastparquet-python version 2025.12.0 (build 0)" }),
 			map[string]string{"int": "?..?", "bool": "false..true"})
 	})
+}
+
+func TestBoundsOfArrowGo(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "text", Type: arrow.BinaryTypes.String}}, nil)
+	var batches []arrow.RecordBatch
+	for _, text := range [][]byte{nil, []byte("m")} { // For these it writes the bounds m and m.
+		buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes([]int32{0, int32(len(text))})), memory.NewBufferBytes(text)}
+		column := toArray(array.NewData(arrow.BinaryTypes.String, 1, buffers, nil, 0, 0))
+		batches = append(batches, array.NewRecordBatch(schema, []arrow.Array{column}, 1))
+	}
+	path := filepath.Join(t.TempDir(), fileName)
+	arrowtest.WriteParquet(t, path, arrowtest.Table(schema, batches...), 0)
+	requireBounds(t, readFile(t, path), map[string]string{"text": "?..m"})
 }
 
 func TestBoundsOfPublicFiles(t *testing.T) {

@@ -169,28 +169,31 @@ func (f *File) readSchema(stored []byte) (err error) {
 	if f.schema, err = schema.FromProto(fields, descriptor.GetSchema().GetMetadata()); err != nil {
 		return err
 	}
-	f.numberColumns(f.schema.Fields)
-	understood := true
 	for field := range f.schema.All() {
 		if field.Type.ID() == arrow.STRUCT && field.Metadata.FindKey("lance-encoding:blob") >= 0 {
 			field.Unsupported = "Blob V2"
 		}
-		understood = understood && field.Unsupported == ""
 	}
-	switch {
-	case len(f.fieldOf) == len(f.metadata), !understood:
-	case len(f.fieldOf) < len(f.metadata) && f.version == schema.V2_0:
+	f.numberColumns(f.schema.Fields)
+	if len(f.fieldOf) == len(f.metadata) || f.rows == 0 {
+		return nil
+	}
+	for _, field := range f.schema.Fields {
+		if err := field.Check(); err != nil {
+			return err
+		}
+	}
+	if len(f.fieldOf) < len(f.metadata) && f.version == schema.V2_0 {
 		return fault.Unsupported("an early form of file version 2.0, with %d columns for %d fields,", len(f.metadata), len(f.fieldOf))
-	case f.rows > 0:
-		return fault.Damaged("it has %d columns where its schema needs %d", len(f.metadata), len(f.fieldOf))
 	}
-	return nil
+	return fault.Damaged("it has %d columns where its schema needs %d", len(f.metadata), len(f.fieldOf))
 }
 
-// numberColumns gives columns to all fields in version 2.0, and later only to leaves. A packed struct is a leaf.
+// numberColumns gives columns to all fields in version 2.0, and later only to leaves.
+// Packed structs and Blob V2 are leaves.
 func (f *File) numberColumns(fields []*schema.Field) {
 	for _, field := range fields {
-		leaf := len(field.Children) == 0 || field.IsPacked()
+		leaf := len(field.Children) == 0 || field.IsPacked() || field.Type.ID() == arrow.STRUCT && field.Unsupported != ""
 		if leaf || f.version == schema.V2_0 {
 			f.columnOf[field.ID] = int32(len(f.fieldOf))
 			f.fieldOf = append(f.fieldOf, field)

@@ -23,6 +23,8 @@ type planner struct {
 	source   *fetch.Source
 	mem      memory.Allocator
 	columnOf map[int32]int32
+	// mostNulls bounds the bytes that a field without a column takes in a batch.
+	mostNulls int64
 	// witnesses holds, for a struct none of whose requested fields is stored, a stored field
 	// that is read only to learn which structs and lists there are.
 	witnesses map[*schema.Field]*schema.Field
@@ -105,7 +107,7 @@ func (p *planner) eachStoredChild(field *schema.Field, dst *vector.Vector, visit
 	}
 	for i, child := range children {
 		if !p.isStored(child) {
-			dst.Children[i].MakeAbsent()
+			dst.Children[i].MakeAbsent(p.mostNulls)
 		} else if err := visit(child, dst.Children[i]); err != nil {
 			return err
 		}
@@ -126,7 +128,7 @@ func (p *planner) leaf(field *schema.Field, dst *vector.Vector, rows int64) (*fe
 		}
 	}
 	if dst.ValueSize() > p.source.Ceiling || dst.Scratch().ValueSize() > p.source.Ceiling {
-		return nil, fetch.RowTooLarge(p.source.Ceiling)
+		return nil, fault.RowTooLarge(p.source.Ceiling)
 	}
 	return p.sized(index, rows)
 }
@@ -164,7 +166,7 @@ func (p *planner) unpack(field, stored *schema.Field, dst *vector.Vector) error 
 	}
 	for i := range found {
 		if !found[i] {
-			dst.Children[i].MakeAbsent()
+			dst.Children[i].MakeAbsent(p.mostNulls)
 		}
 	}
 	return nil
@@ -295,7 +297,7 @@ func (s scaled) Fill(rows, limit int64) (int64, error) {
 func (p *planner) plan(field *schema.Field, dst *vector.Vector) (starter, error) {
 	switch {
 	case !p.isStored(field):
-		dst.MakeAbsent()
+		dst.MakeAbsent(p.mostNulls)
 		return func([]Range) fetch.Stream { return fetch.Group{} }, nil
 	case p.file.version == schema.V2_0:
 		return p.arrays(field, dst, p.file.rows)

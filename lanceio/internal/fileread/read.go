@@ -89,6 +89,7 @@ func (r *reader) start(request Request) error {
 	}
 	p := &planner{
 		file: r.file, source: r.source, mem: arrowx.OrDefault(request.Allocator), columnOf: request.Columns,
+		mostNulls: max(r.source.Ceiling, r.batchBytes),
 		witnesses: map[*schema.Field]*schema.Field{}, columns: map[int32]*fetch.Column{},
 	}
 	for _, field := range request.Fields {
@@ -172,13 +173,10 @@ func (r *reader) readBatch() error {
 	rows, err := r.fill(want, r.batchBytes)
 	if err == nil && rows == 0 {
 		if rows, err = r.fill(1, max(r.source.Ceiling, r.batchBytes)*int64(len(r.streams))); err == nil && rows == 0 {
-			err = fetch.RowTooLarge(r.source.Ceiling)
+			err = fault.RowTooLarge(r.source.Ceiling)
 		}
 	}
 	if err != nil {
-		return err
-	}
-	if err := r.checkVectors(func(v *vector.Vector) bool { return v.Holds(rows) }); err != nil {
 		return err
 	}
 	if r.bytes(rows) > r.batchBytes {
@@ -197,7 +195,10 @@ func (r *reader) fill(want, limit int64) (int, error) {
 		if err != nil {
 			return 0, inColumn(r.schema.Field(i).Name, err)
 		}
-		want, left = min(want, decoded-r.done), left-r.vectors[i].Size()
+		if want = min(want, decoded-r.done); !r.vectors[i].Holds(int(want)) {
+			return 0, inColumn(r.schema.Field(i).Name, errUneven)
+		}
+		left -= r.vectors[i].Bytes(int(want))
 	}
 	return int(want), nil
 }
@@ -209,20 +210,13 @@ func (r *reader) bytes(rows int) (size int64) {
 	return size
 }
 
-func (r *reader) checkVectors(consistent func(*vector.Vector) bool) error {
-	for i, v := range r.vectors {
-		if !consistent(v) {
-			return inColumn(r.schema.Field(i).Name, fault.Damaged("its parts disagree on the lengths of lists"))
-		}
-	}
-	return nil
-}
+var errUneven = fault.Damaged("the parts of a column disagree on the lengths of its lists")
 
 func (r *reader) cut(rows int) error {
 	batch, err := arrowx.BuildBatch(r.schema, int64(rows), func(i int) (arrow.Array, error) {
 		data, err := r.vectors[i].Cut(rows)
 		if err != nil {
-			return nil, err
+			return nil, inColumn(r.schema.Field(i).Name, err)
 		}
 		defer data.Release()
 		return array.MakeFromData(data), nil
@@ -230,10 +224,11 @@ func (r *reader) cut(rows int) error {
 	if err != nil {
 		return err
 	}
-	if r.done += int64(rows); r.done == r.total {
-		if err := r.checkVectors((*vector.Vector).Empty); err != nil {
+	r.done += int64(rows)
+	for i, v := range r.vectors {
+		if r.done == r.total && !v.Empty() {
 			batch.Release()
-			return err
+			return inColumn(r.schema.Field(i).Name, errUneven)
 		}
 	}
 	r.batch = batch

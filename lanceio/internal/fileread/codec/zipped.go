@@ -18,7 +18,7 @@ func ForFixedValues(encoding *filepb.CompressiveEncoding, like *vector.Vector) (
 	case *filepb.CompressiveEncoding_PackedStruct:
 		_, err := packedStruct(e.PackedStruct, like)
 		return (*vector.Vector).AppendPacked, like.PackedWidth(), err
-	case *filepb.CompressiveEncoding_Flat, *filepb.CompressiveEncoding_FixedSizeList:
+	case *filepb.CompressiveEncoding_Flat, *filepb.CompressiveEncoding_FixedSizeList, *filepb.CompressiveEncoding_Constant:
 		return zippedList(encoding, like)
 	}
 	return nil, 0, unsupported(encoding, like)
@@ -73,8 +73,15 @@ func zippedList(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Fixe
 
 // zippedItems returns the decoder of the innermost items, and the bytes that count of them take.
 func zippedItems(encoding *filepb.CompressiveEncoding, like *vector.Vector, count int) (FixedValues, int, error) {
-	if IsNull(encoding) {
-		return func(dst *vector.Vector, _ []byte, n int) { dst.AppendNulls(n) }, 0, nil
+	if constant := encoding.GetConstant(); constant != nil && constant.Value == nil {
+		return func(dst *vector.Vector, _ []byte, n int) {
+			// Early writers put the null constant in place of a list whose items are all null.
+			if dst.Kind == vector.FixedList {
+				dst.Len += n
+				dst, n = dst.Children[0], n*dst.Width
+			}
+			dst.AppendNulls(n)
+		}, 0, nil
 	}
 	bits, err := flatBits(encoding)
 	switch {
@@ -90,11 +97,6 @@ func zippedItems(encoding *filepb.CompressiveEncoding, like *vector.Vector, coun
 		}, count, nil
 	}
 	return func(dst *vector.Vector, data []byte, n int) { copy(dst.Extend(n), data) }, count * like.PlainWidth(), checkBits(bits, like)
-}
-
-// IsNull reports whether an encoding stores nothing because all values are null.
-func IsNull(encoding *filepb.CompressiveEncoding) bool {
-	return encoding.GetConstant() != nil && encoding.GetConstant().Value == nil
 }
 
 // ForVariableValues returns the decoder of full-zip values that each have a length.

@@ -1,4 +1,4 @@
-// Package fault words the two ways in which a data file's content can stop a read.
+// Package fault words the ways in which a data file's content can stop a read.
 package fault
 
 import (
@@ -15,6 +15,11 @@ func Damaged(format string, args ...any) error {
 // Unsupported refuses a feature, which format names.
 func Unsupported(format string, args ...any) error {
 	return failure.Unsupported.Errorf(format+" is not supported", args...)
+}
+
+// RowTooLarge reports a row that decodes to more than a file of its size is believed to hold.
+func RowTooLarge(ceiling int64) error {
+	return failure.BadInput.Errorf("a row decodes to more than %d bytes, the limit for a file of this size: it may be damaged", ceiling)
 }
 
 // Variant names the member of its only oneof that an encoding's message holds.

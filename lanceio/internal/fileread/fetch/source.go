@@ -17,7 +17,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 )
 
@@ -210,9 +209,4 @@ func (l Loaded) find(span Span) *block {
 		return nil
 	}
 	return l[i]
-}
-
-// RowTooLarge reports a row that passes a source's Ceiling.
-func RowTooLarge(ceiling int64) error {
-	return failure.BadInput.Errorf("a row decodes to more than %d bytes, the limit for a file of this size: it may be damaged", ceiling)
 }

@@ -71,14 +71,11 @@ func (z *fullZip) prepareValues(stored *filepb.FullZipLayout) (err error) {
 		z.variable, err = codec.ForVariableValues(encoding, values, z.page.Source.Ceiling)
 	case bits != 0:
 		err = fault.Unsupported("a length of %d bits", bits)
-	case codec.IsNull(encoding) && values.Kind == vector.FixedList:
-		// Early writers store lists whose items are all null in this way. The levels say which lists are null.
-		z.fixed = func(dst *vector.Vector, _ []byte, n int) {
-			dst.Len += n
-			dst.Children[0].AppendNulls(n * dst.Width)
-		}
 	default:
 		z.fixed, z.width, err = codec.ForFixedValues(encoding, values)
+		if err == nil && uint64(stored.GetBitsPerValue()) != 8*uint64(z.width) {
+			err = fault.Damaged("a page stores %d bits of values that have %d", stored.GetBitsPerValue(), 8*z.width)
+		}
 	}
 	return err
 }
@@ -178,7 +175,7 @@ func (z *fullZip) unzip(data []byte, rows, limit int64) (int64, error) {
 			return 0, errRows
 		}
 		if excess > z.page.Source.Ceiling {
-			return 0, fetch.RowTooLarge(z.page.Source.Ceiling)
+			return 0, fault.RowTooLarge(z.page.Source.Ceiling)
 		}
 		z.rep, z.def, data = append(z.rep, rep), append(z.def, def), data[z.controlBytes:]
 		if def <= s.visible {

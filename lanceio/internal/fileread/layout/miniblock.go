@@ -212,7 +212,7 @@ func (m *miniBlock) Decode(rows fetch.Range, limit int64) (int64, error) {
 	}
 	for m.entry == m.levels.n && m.chunks[m.loaded+1].continues {
 		if m.leaf.size()-limit > m.ceiling {
-			return 0, fetch.RowTooLarge(m.ceiling)
+			return 0, fault.RowTooLarge(m.ceiling)
 		}
 		if err := m.load(m.loaded + 1); err != nil {
 			return 0, err

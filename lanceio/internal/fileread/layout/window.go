@@ -2,7 +2,6 @@ package layout
 
 import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
 )
 
 // stepEntries bounds the entries that are appended between two looks at the byte limit.
@@ -67,7 +66,7 @@ func (w *window) appendTo(row, room int64) error {
 		next := min(w.value+step, end)
 		w.appendValues(w.value, next)
 		if w.value = next; next < end && w.leaf.size() > most {
-			return fetch.RowTooLarge(w.ceiling)
+			return fault.RowTooLarge(w.ceiling)
 		}
 	}
 	w.entry, w.row = entry, reached

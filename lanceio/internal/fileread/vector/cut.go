@@ -95,8 +95,9 @@ func (v *Vector) Bytes(n int) int64 {
 	return min(size, tooLarge)
 }
 
-// MakeAbsent marks a new vector as one that no column stores.
-func (v *Vector) MakeAbsent() {
+// MakeAbsent marks a new vector as one that no column stores, and bounds the bytes that one Cut of it makes up.
+func (v *Vector) MakeAbsent(most int64) {
+	v.most = most
 	v.Kind, v.Width, v.Children, v.Stored, v.Offsets = Absent, int(v.ValueSize()), nil, nil, nil
 }
 
@@ -104,6 +105,9 @@ func (v *Vector) MakeAbsent() {
 func (v *Vector) Cut(n int) (arrow.ArrayData, error) {
 	switch v.Kind {
 	case Absent:
+		if v.Bytes(n) > v.most {
+			return nil, fault.RowTooLarge(v.most)
+		}
 		nulls := arrowx.Nulls(v.mem, v.Type, n)
 		defer nulls.Release()
 		nulls.Data().Retain()

@@ -50,7 +50,8 @@ type Vector struct {
 	data     []byte
 	buffer   *memory.Buffer
 	mem      memory.Allocator
-	expected int // the size of data in the last batch
+	expected int   // the size of data in the last batch
+	most     int64 // the bytes of nulls that an Absent vector may make at once
 	segments []segment
 	array    arrow.ArrayData // this vector as the dictionary of batches
 }
@@ -159,6 +160,9 @@ func (v *Vector) Size() int64 {
 
 // OwnSize returns the bytes that the vector holds apart from its children.
 func (v *Vector) OwnSize() int64 {
+	if v.Kind == Null {
+		return int64(v.Len) // Nulls take no room, but limits must bound the work on them too.
+	}
 	return int64(len(v.data) + len(v.valid) + 8*max(len(v.Offsets)-1, 0))
 }
 

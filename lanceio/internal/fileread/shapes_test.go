@@ -1,0 +1,89 @@
+package fileread_test
+
+import (
+	"math/rand/v2"
+	"path/filepath"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/oracle"
+)
+
+// TestUnusualOfficialColumns covers types and sizes that random schemas do not draw.
+func TestUnusualOfficialColumns(t *testing.T) {
+	type shape = arrowtest.Shape
+	i32, text, boolean := arrow.PrimitiveTypes.Int32, arrow.BinaryTypes.String, arrow.FixedWidthTypes.Boolean
+	record := func(types ...arrow.DataType) arrow.DataType {
+		fields := make([]arrow.Field, len(types))
+		for i, dataType := range types {
+			fields[i] = arrow.Field{Name: string(rune('a' + i)), Type: dataType, Nullable: true}
+		}
+		return arrow.StructOf(fields...)
+	}
+	dictionary := func(values arrow.DataType) arrow.DataType {
+		return &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int16, ValueType: values}
+	}
+	some, plain := shape{Nulls: 0.2}, &shape{}
+	cases := []struct {
+		name     string
+		dataType arrow.DataType
+		rows     int
+		shape    shape
+		metadata map[string]string
+	}{
+		{"list of dictionary", arrow.ListOf(dictionary(text)), 3000, some, nil},
+		{"struct of dictionary", record(dictionary(text), i32), 3000, shape{Inner: &some}, nil},
+		{"dictionary of one entry", dictionary(text), 300, shape{Distinct: 1}, nil},
+		{"dictionary of nulls", dictionary(text), 300, shape{Nulls: 1}, nil},
+		{"dictionary of booleans", dictionary(boolean), 300, some, nil},
+		{"dictionary of doubles", dictionary(arrow.PrimitiveTypes.Float64), 300, some, nil},
+		{"dictionary of long text", dictionary(text), 300, shape{Nulls: 0.2, MinLength: 100, MaxLength: 900}, nil},
+		{"empty struct", record(), 50, shape{}, nil},
+		{"struct of empty struct", record(record(), i32), 50, shape{}, nil},
+		{"lists of null", arrow.ListOf(arrow.ListOf(arrow.Null)), 3000, some, nil},
+		{"empty lists of null", arrow.ListOf(arrow.Null), 30, shape{MaxLength: -1}, nil},
+		{"fixed list of structs", arrow.FixedSizeListOf(3, record(i32, text)), 3000, some, nil},
+		{"fixed list of structs of lists", arrow.FixedSizeListOf(2, record(arrow.ListOf(i32), text)), 900, some, nil},
+		{"struct of fixed list of structs", record(arrow.FixedSizeListOf(2, record(i32)), i32), 900, some, nil},
+		{"long fixed list of booleans", arrow.FixedSizeListOf(4096, boolean), 40, shape{Nulls: 0.2, Inner: plain}, nil},
+		{"long fixed list of booleans with nulls", arrow.FixedSizeListOf(4096, boolean), 40, some, nil},
+		{"matrix", arrow.FixedSizeListOf(9, arrow.FixedSizeListOf(20, i32)), 60, shape{Nulls: 0.2, Inner: plain}, nil},
+		{"matrix with nulls", arrow.FixedSizeListOf(9, arrow.FixedSizeListOf(20, i32)), 60, some, nil},
+		{"matrix of nulls", arrow.FixedSizeListOf(9, arrow.FixedSizeListOf(20, i32)), 60, shape{Inner: &shape{Nulls: 0.3, Inner: &shape{Nulls: 1}}}, nil},
+		{"fixed list of binaries", arrow.FixedSizeListOf(3, &arrow.FixedSizeBinaryType{ByteWidth: 2}), 900, some, nil},
+		{"zipped booleans", boolean, 500, some, map[string]string{"lance-encoding:structural-encoding": "fullzip"}},
+		{"wide packed struct", record(&arrow.FixedSizeBinaryType{ByteWidth: 300}, i32), 200, shape{}, map[string]string{"packed": "true"}},
+		{"sparse lists", arrow.ListOf(text), 80_000, shape{Nulls: 0.9999, Inner: plain}, nil},
+		{"long lists", arrow.ListOf(i32), 6, shape{Nulls: 0.2, MaxLength: 90_000}, nil},
+		{"long runs", arrow.PrimitiveTypes.Int64, 200_000, shape{Run: 70_000}, nil},
+		{"long text", text, 12, shape{Nulls: 0.1, MaxLength: 50_000}, nil},
+		{"much text", text, 30_000, shape{Nulls: 0.1, MaxLength: 12}, nil},
+		{"several pages", arrow.ListOf(&arrow.FixedSizeBinaryType{ByteWidth: 200}), 24_000, shape{Nulls: 0.1, MinLength: 4, MaxLength: 6}, nil},
+	}
+	for i, c := range cases {
+		rng := rand.New(rand.NewPCG(uint64(i), 11))
+		schema := arrow.NewSchema([]arrow.Field{{Name: "c0", Type: c.dataType, Nullable: true, Metadata: arrow.MetadataFrom(c.metadata)}}, nil)
+		whole := array.NewRecordBatch(schema, []arrow.Array{arrowtest.RandomArray(rng, c.dataType, c.rows, c.shape)}, int64(c.rows))
+		batches := []arrow.RecordBatch{whole}
+		if half := int64(c.rows / 2); half > 10_000 {
+			batches = []arrow.RecordBatch{whole.NewSlice(0, half), whole.NewSlice(half, whole.NumRows())}
+		}
+		for _, official := range []*oracle.Oracle{oracle.LanceDB(t), oracle.Pylance(t)} {
+			for _, version := range versions {
+				if official.Name() == "pylance" && version.String() != "2.1" {
+					continue
+				}
+				t.Run(c.name+" "+official.Name()+" "+version.String(), func(t *testing.T) {
+					dataset := filepath.Join(t.TempDir(), "data.lance")
+					if _, err := official.Call("create", dataset, batches, map[string]any{"file_version": version.String()}); err != nil {
+						t.Skipf("not written: %.300v", err)
+					}
+					requireOfficialFile(t, rng, dataset, tableOf(whole))
+				})
+			}
+		}
+	}
+}

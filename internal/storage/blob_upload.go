@@ -11,21 +11,20 @@ type blobUploader struct {
 	bucket *blob.Bucket
 }
 
-func (u blobUploader) put(ctx context.Context, t target, data []byte, ifAbsent bool) error {
-	return u.bucket.WriteAll(ctx, t.name, data, &blob.WriterOptions{
-		ContentType: contentType,
-		Metadata:    t.metadata(),
-		IfNotExist:  ifAbsent,
-	})
+func writerOptions(t target) *blob.WriterOptions {
+	return &blob.WriterOptions{ContentType: contentType, Metadata: t.metadata()}
 }
 
-func (u blobUploader) begin(ctx context.Context, t target, options WriteOptions) (upload, error) {
-	w, err := u.bucket.NewWriter(ctx, t.name, &blob.WriterOptions{
-		ContentType:    contentType,
-		Metadata:       t.metadata(),
-		BufferSize:     int(options.PartBytes),
-		MaxConcurrency: options.Concurrency,
-	})
+func (u blobUploader) put(ctx context.Context, t target, data []byte, ifAbsent bool) error {
+	options := writerOptions(t)
+	options.IfNotExist = ifAbsent
+	return u.bucket.WriteAll(ctx, t.name, data, options)
+}
+
+func (u blobUploader) begin(ctx context.Context, t target, tuning WriteOptions) (upload, error) {
+	options := writerOptions(t)
+	options.BufferSize, options.MaxConcurrency = int(tuning.PartBytes), tuning.Concurrency
+	w, err := u.bucket.NewWriter(ctx, t.name, options)
 	return &blobUpload{w}, err
 }
 

@@ -39,13 +39,13 @@ func (r reply) hasCode(codes ...string) bool { return slices.Contains(codes, r.c
 // replyOf prefers an SDK's own error, because gocloud reports as "not found" a missing bucket,
 // denied access on GCS and an unknown Azure host. It is zero when no server answered.
 func replyOf(err error) reply {
+	if err == nil {
+		return reply{}
+	}
 	for _, cloud := range clouds {
 		if r, ok := cloud.reply(err); ok {
 			return r
 		}
-	}
-	if _, isNetwork := errors.AsType[*url.Error](err); isNetwork {
-		return reply{}
 	}
 	switch gcerrors.Code(err) {
 	case gcerrors.NotFound:

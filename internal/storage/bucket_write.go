@@ -131,7 +131,7 @@ func (o object) requireConditions(ctx context.Context) error {
 				return err
 			}
 		}
-		return failure.Unsupported.Errorf("create %s: the store ignores conditional writes (If-None-Match), so commits to it could be lost", o.uri)
+		return failure.Unsupported.Errorf("create %s: the store ignores conditional writes, so commits to it could be lost", o.uri)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -17,7 +18,8 @@ import (
 type cloud struct {
 	settings []setting
 	dial     func(ctx context.Context, bucket string, s settings) (*connection, error)
-	// reply extracts the server's answer from one of the SDK's errors.
+	// reply extracts the server's answer from one of the SDK's errors. The answer
+	// is zero for an error that the SDK's driver would wrongly take for one.
 	reply func(err error) (reply, bool)
 	// version identifies an object's content, given the As method of gocloud's
 	// attributes, list entry or reader. It returns "" for another SDK's.
@@ -25,7 +27,9 @@ type cloud struct {
 }
 
 var clouds = map[string]cloud{
-	schemeS3: {s3Settings, dialS3, s3Reply, s3Version},
+	schemeS3:    {s3Settings, dialS3, s3Reply, s3Version},
+	schemeGCS:   {gcsSettings, dialGCS, gcsReply, gcsVersion},
+	schemeAzure: {azureSettings, dialAzure, azureReply, azureVersion},
 }
 
 // connection is an open bucket, shared by every store in it.
@@ -68,9 +72,6 @@ func openCloud(ctx context.Context, l location) (Store, error) {
 		err := d.dialing.run(ctx, func() error {
 			if d.conn.Load() != nil {
 				return nil
-			}
-			if clouds[l.scheme].dial == nil {
-				return fmt.Errorf("%s:// is not available yet", l.scheme)
 			}
 			conn, err := clouds[l.scheme].dial(ctx, l.bucket, s)
 			d.conn.Store(conn)
@@ -122,4 +123,15 @@ func tuneTransport(t *http.Transport) {
 	t.MaxIdleConns, t.MaxIdleConnsPerHost = 512, 512
 	t.ResponseHeaderTimeout = replyTimeout
 	t.WriteBufferSize = 64 << 10
+}
+
+func newTransport() *http.Transport {
+	t := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 30 * time.Second,
+		IdleConnTimeout:     90 * time.Second,
+	}
+	tuneTransport(t)
+	return t
 }

@@ -2,11 +2,14 @@ package storage
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/stretchr/testify/require"
 	"gocloud.dev/blob/memblob"
 
@@ -72,4 +75,17 @@ func TestLargeObjectIsCopiedInParts(t *testing.T) {
 	copied, err := ReadAll(t.Context(), store, "dst")
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(data, copied))
+}
+
+func TestFailureToSignInIsNotAnAbsentObject(t *testing.T) {
+	notFound := &smithyhttp.ResponseError{
+		Response: &smithyhttp.Response{Response: &http.Response{StatusCode: http.StatusNotFound}},
+		Err:      &smithy.GenericAPIError{Code: "NotFound"},
+	}
+	require.Equal(t, http.StatusNotFound, replyOf(&smithy.OperationError{ServiceID: s3.ServiceID, Err: notFound}).status)
+	require.Zero(t, replyOf(&smithy.OperationError{ServiceID: s3.ServiceID, Err: &smithy.OperationError{ServiceID: "SSO", Err: notFound}}))
+
+	_, err := memblob.OpenBucket(nil).Attributes(t.Context(), "absent")
+	require.Equal(t, http.StatusNotFound, replyOf(err).status)
+	require.Zero(t, replyOf(fmt.Errorf("%w: lookup: no such host", err)))
 }

@@ -32,7 +32,7 @@ func limitsOf(uri string) partLimits {
 	case schemeGCS:
 		return partLimits{256 << 10, 5 << 30, 0}
 	case schemeAzure:
-		return partLimits{1 << 20, 4000 << 20, 50_000}
+		return partLimits{1, 4000 << 20, 50_000}
 	}
 	return partLimits{1, math.MaxInt64, 0}
 }

@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +40,13 @@ func race(t *testing.T, uri string, processes, rounds int) {
 		require.NoError(t, err)
 		answers, err := cmd.StdoutPipe()
 		require.NoError(t, err)
+		var stderr bytes.Buffer
+		cmd.Stderr = &stderr
 		require.NoError(t, cmd.Start())
-		t.Cleanup(func() { _ = cmd.Wait() })
+		t.Cleanup(func() {
+			_ = cmd.Wait()
+			require.Empty(t, stderr.String(), "the SDKs must be silent")
+		})
 		racers[i] = racer{keys, bufio.NewScanner(answers)}
 	}
 	store := open(t, t.Context(), uri)
@@ -79,6 +85,7 @@ func TestMain(m *testing.M) {
 		case err == nil:
 			fmt.Println("won")
 		case errors.Is(err, fs.ErrExist):
+			_, _ = storage.ReadAll(ctx, store, keys.Text())
 			fmt.Println("lost")
 		default:
 			fmt.Println(err)

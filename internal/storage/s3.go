@@ -188,6 +188,12 @@ func s3Response(err error) *smithyhttp.Response {
 }
 
 func s3Reply(err error) (reply, bool) {
+	// A call to another service, for credentials, can fail inside ours. Its answer says nothing of the object.
+	if call, ok := errors.AsType[*smithy.OperationError](err); ok {
+		if inner, ok := errors.AsType[*smithy.OperationError](call.Err); ok && inner.ServiceID != s3.ServiceID {
+			return reply{}, true
+		}
+	}
 	response := s3Response(err)
 	api, ok := errors.AsType[smithy.APIError](err)
 	if response == nil || !ok {

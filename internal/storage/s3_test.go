@@ -18,6 +18,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/oracle"
 	"github.com/lanceflow/lanceflow/internal/s3test"
 )
 
@@ -283,4 +284,26 @@ func TestRequestCounts(t *testing.T) {
 		_, err = r.ReadAt(make([]byte, 2), 1)
 		return errors.Join(err, r.Close())
 	}))
+}
+
+func TestS3EnvironmentServesOfficialLance(t *testing.T) {
+	store, _ := behindProxy(t)
+	sharesEnvironmentWithLance(t, store.URI("lance"))
+}
+
+// sharesEnvironmentWithLance has pylance commit at uri, and read a copy that we make of its dataset.
+func sharesEnvironmentWithLance(t *testing.T, uri string) {
+	oracle.Python(t, `import sys, lance, pyarrow
+lance.write_dataset(pyarrow.table({"x": [1, 2, 3]}), sys.argv[1])`, uri+"/theirs")
+	store := open(t, t.Context(), uri)
+	manifest := walk(t, store, "theirs/_versions")[0]
+	require.ErrorIs(t, store.PutIfAbsent(t.Context(), manifest, nil), fs.ErrExist)
+	for _, key := range walk(t, storage.Sub(store, "theirs"), "") {
+		data, err := storage.ReadAll(t.Context(), store, "theirs/"+key)
+		require.NoError(t, err)
+		require.NoError(t, store.PutIfAbsent(t.Context(), "ours/"+key, data))
+	}
+	rows := oracle.Python(t, `import sys, lance
+print(lance.dataset(sys.argv[1]).to_table().to_pydict())`, uri+"/ours")
+	require.Equal(t, "{'x': [1, 2, 3]}", strings.TrimSpace(rows))
 }

@@ -107,6 +107,7 @@ func TestCSVThatIsAmbiguousOrBroken(t *testing.T) {
 		"a\n5\n\"1,234.5\"\n":       `column "a": "1,234.5" among plain numbers`,
 		"a;b\n0,5;x\n1.234,5;x\n":   "thousands separators",
 		"a,b\n1,caf\xe9\n":          "line 2: the text is not UTF-8",
+		"id,n\n1,2\nTotal,2\n":      "row of totals",
 		"1,x\n2,y\n":                "line 1 looks like data",
 		"a;b\n1.234;x\n":            "may separate thousands",
 		"PK\x03\x04rest":            "spreadsheet",

@@ -25,13 +25,13 @@ func Example() {
 		log.Fatal(err)
 	}
 	reader := scanner.Reader(ctx)
-	defer reader.Close()
 	for reader.Next() {
 		fmt.Println(reader.RecordBatch().Columns())
 	}
 	if err := reader.Err(); err != nil {
 		log.Fatal(err)
 	}
+	reader.Release()
 	fmt.Println("files pruned:", reader.Stats().FragmentsPruned)
 	// Output:
 	// [["desk" "lamp"] [2026 2026]]

@@ -42,7 +42,7 @@ func spell(schema *arrow.Schema) string {
 
 func batchOf(t testing.TB, fields, rows string) arrow.RecordBatch {
 	t.Helper()
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schemaOf(t, fields), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schemaOf(t, fields), strings.NewReader(rows))
 	require.NoError(t, err)
 	return batch
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/oracle"
 )
@@ -51,6 +52,31 @@ with pa.ipc.new_stream(sys.argv[1] + "/stream.arrow", table.schema) as writer:
 		require.Len(t, j.plan(t).Shards, shards, name)
 		j.scan = dataset.ScanOptions{Columns: []string{"v", "tag"}, Filter: where(t, "id > 0"), MaxRows: 4, BatchSize: 3}
 		j.gives(t, want)
+	}
+}
+
+func TestViewsAndExtensionTypesSurviveThePlan(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, `
+import sys, pyarrow as pa, pyarrow.feather as feather, pyarrow.parquet as pq
+table = pa.table({"id": [0, 1, 2], "s": pa.array(["a", "a string of more than twelve bytes", None], pa.string_view()),
+                  "u": pa.array([b"0" * 16, b"1" * 16, None], pa.uuid()), "j": pa.array(["1", "{}", None], pa.json_())})
+feather.write_feather(table, sys.argv[1] + "/a.arrow")
+pq.write_table(table, sys.argv[1] + "/a.parquet")
+`, dir)
+	want := tableOf(t, "s: string, u: fixed_size_binary[16], j: string", `[{"s":"a string of more than twelve bytes","u":"MTExMTExMTExMTExMTExMQ==","j":"{}"}]`)
+	for _, name := range []string{"a.arrow", "a.parquet"} {
+		j := job{uri: filepath.Join(dir, name), scan: dataset.ScanOptions{Columns: []string{"s", "u", "j"}, Filter: where(t, "length(s) > 1")}}
+		for _, table := range []arrow.Table{j.stream(t), j.read(t, j.plan(t))} {
+			batch := arrowtest.Batches(table)[0]
+			plain, err := arrowx.Conform(nil, batch, want.Schema())
+			require.NoError(t, err)
+			got := arrowtest.Table(want.Schema(), plain)
+			arrowtest.RequireSame(t, want, got)
+			got.Release()
+			plain.Release()
+			batch.Release()
+		}
 	}
 }
 

@@ -89,7 +89,7 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 		return nil, err
 	}
 	if s.options.MaxRows > 0 {
-		isReached := false
+		var isReached bool
 		if units, isReached, err = p.cut(ctx, units, s.options.MaxRows, len(surveys)); err != nil {
 			return nil, err
 		} else if isReached {

@@ -10,7 +10,7 @@ import (
 // About what the Parquet reader chooses by itself, which a request can only lower.
 const (
 	parquetBatchBytes, parquetBatchBytesForRows = 4 << 20, 128 << 20
-	parquetReadAheadBytes                       = 8 << 20
+	parquetReadAheadBytes                       = 64 << 20
 )
 
 // parquetFile counts its spans in row groups.
@@ -47,8 +47,7 @@ func (f parquetFile) Read(ctx context.Context, request Request) (Batches, error)
 	own := parquet.Request{
 		Columns: present(f.Schema(), request.Fields), RowGroups: groups,
 		BatchRows: request.RowsPerBatch(0), Allocator: request.Allocator,
-		// Reading page by page is the one way to fetch less ahead.
-		Local: f.isLocal || Lower(parquetReadAheadBytes, request.ReadAheadBytes) < parquetReadAheadBytes,
+		Local: f.isLocal, ReadAheadBytes: Lower(parquetReadAheadBytes, request.ReadAheadBytes),
 	}
 	if own.BatchRows > 0 {
 		own.BatchBytes = Lower(parquetBatchBytesForRows, request.BatchBytes)

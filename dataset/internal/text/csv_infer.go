@@ -82,6 +82,7 @@ func (d *decimalMark) normalize(cell string) (string, bool) {
 
 var (
 	thousandsOrDecimals = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d{3}$`)
+	totalLabel          = regexp.MustCompile(`(?i)^(grand )?(totals?|sum):?$`)
 	groupedNumber       = regexp.MustCompile(`^-?[1-9]\d{0,2}((,\d{3})+(\.\d+)?|(\.\d{3})+,\d+|([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?)$`)
 )
 
@@ -91,6 +92,7 @@ type columnSample struct {
 	decimal     decimalMark
 	ambiguous   string // a cell such as 1.234, which may be a thousand times more
 	grouped     string // a cell such as 1,234.5, which is left out of dataType
+	total       string // the label of a row of totals, below typed cells
 	isFraction  bool   // some cell can only be a fraction
 	hasNullWord bool
 	hasNegative bool
@@ -108,6 +110,8 @@ func (c *columnSample) observe(cell string) {
 	case (!ok || seen.ID() == arrow.STRING) && groupedNumber.MatchString(cell):
 		c.grouped = cell
 		return
+	case seen.ID() == arrow.STRING && c.dataType.ID() != arrow.NULL && totalLabel.MatchString(cell):
+		c.total = cell
 	case !ok:
 		seen = arrow.BinaryTypes.String
 	case arrow.IsInteger(seen.ID()):
@@ -129,9 +133,11 @@ func (c *columnSample) result() arrow.DataType {
 	return c.dataType
 }
 
-// check refuses a column of numbers that cannot be read as such without a guess.
+// check refuses a column that cannot be typed without a guess.
 func (c *columnSample) check() error {
 	switch id := c.dataType.ID(); {
+	case c.total != "":
+		return fmt.Errorf("%q seems to begin a row of totals, which is not data: remove the row, or declare the column as string", c.total)
 	case c.grouped != "" && (arrow.IsInteger(id) || id == arrow.FLOAT64):
 		return fmt.Errorf("%q among plain numbers seems to have thousands separators: save the file without them, or declare the column as string", c.grouped)
 	case c.result().ID() == arrow.FLOAT64 && c.ambiguous != "" && !c.isFraction:

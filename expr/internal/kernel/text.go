@@ -49,9 +49,11 @@ func Length(c *Call, args []*vector.Vector) (*vector.Vector, error) {
 	}
 }
 
+func word(text []byte) uint64 { return binary.LittleEndian.Uint64(text) }
+
 // asciiPrefix returns the number of ASCII bytes that text starts with.
 func asciiPrefix(text []byte) int {
-	word, rest := binary.LittleEndian.Uint64, text
+	rest := text
 	for ; len(rest) >= 64; rest = rest[64:] {
 		block := (*[64]byte)(rest)
 		if (word(block[0:])|word(block[8:])|word(block[16:])|word(block[24:])|
@@ -74,8 +76,8 @@ func asciiPrefix(text []byte) int {
 func countContinuations(text []byte) int64 {
 	count := 0
 	for ; len(text) >= 8; text = text[8:] {
-		word := binary.LittleEndian.Uint64(text)
-		count += bits.OnesCount64(word &^ (word << 1) & highBits)
+		eight := word(text)
+		count += bits.OnesCount64(eight &^ (eight << 1) & highBits)
 	}
 	for _, b := range text {
 		count += int(b &^ (b << 1) >> 7)

@@ -195,7 +195,11 @@ func (v *Values) appendPlain(dst []byte, lo, hi int) []byte {
 
 // variableCodec stores offsets, counted from the start of the buffer, and then the bytes.
 func (e *Encoder) variableCodec(hints *Hints, v *Values, description encoding) codec {
+	// Fetching one row decodes its whole chunk, and FSST makes that grow.
 	target := e.chunkBytes(hints, 6<<10)
+	if description.GetFsst() != nil {
+		target = e.chunkBytes(hints, 3<<10)
+	}
 	count := func(lo int) int {
 		n := 2
 		for n < maxChunkValues && lo+n < v.Len && len(v.span(lo, min(lo+2*n, v.Len)))+2*n*v.OffsetWidth <= target {

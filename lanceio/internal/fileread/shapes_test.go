@@ -87,3 +87,15 @@ func TestUnusualOfficialColumns(t *testing.T) {
 		}
 	}
 }
+
+// TestWrappedLevelCounts has pylance put more levels in a chunk than its header can count.
+func TestWrappedLevelCounts(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for _, rows := range []int{1 << 16, 100_000} {
+		shape := arrowtest.Shape{Nulls: 0.9995, MinLength: 1, MaxLength: 1, Inner: &arrowtest.Shape{}}
+		batch := batchOf(arrowtest.RandomArray(rng, arrow.ListOf(arrow.PrimitiveTypes.Int32), rows, shape))
+		dataset := filepath.Join(t.TempDir(), "data.lance")
+		oracle.Pylance(t).Do(t, "create", dataset, []arrow.RecordBatch{batch}, map[string]any{"file_version": "2.1"})
+		requireReads(t, rng, onlyFile(t, dataset), tableOf(batch), 2)
+	}
+}

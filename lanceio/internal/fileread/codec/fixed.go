@@ -2,6 +2,7 @@ package codec
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/bitpack"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
@@ -149,13 +150,32 @@ func (c *compiler) runLengths(e *filepb.Rle, like *vector.Vector) (Decoder, erro
 		if !block {
 			return appendRuns(dst, buffers[0], buffers[1], int(countBits/8), n)
 		}
-		src := buffers[0]
-		if len(src) < 8 || Word(src, 8) > uint64(len(src)-8) {
-			return errShort
+		values, counts, err := CutValue(buffers[0], 8)
+		if err != nil {
+			return err
 		}
-		split := 8 + Word(src, 8)
-		return appendRuns(dst, src[8:split], src[split:], int(countBits/8), n)
+		return appendRuns(dst, values, counts, int(countBits/8), n)
 	}, checkBits(bits, like)
+}
+
+func sumRuns(counts []byte, countBytes int) (sum int) {
+	for ; len(counts) >= countBytes; counts = counts[countBytes:] {
+		sum += int(min(Word(counts, countBytes), math.MaxUint32))
+	}
+	return sum
+}
+
+// Capacity returns about how many values a block of runs or of bitpacked values holds: no fewer than
+// it does, and not many more. It returns 0 for any other encoding. The encoding must have passed [ForBlock].
+func Capacity(encoding *filepb.CompressiveEncoding, block []byte) int {
+	if e := encoding.GetRle(); e != nil {
+		_, counts, _ := CutValue(block, 8)
+		return sumRuns(counts, int(e.GetRunLengths().GetFlat().GetBitsPerValue()/8))
+	}
+	if width := encoding.GetOutOfLineBitpacking().GetValues().GetFlat().GetBitsPerValue(); width > 0 && width <= 64 {
+		return (len(block)/bitpack.PackedBytes(int(width)) + 1) * bitpack.BlockValues
+	}
+	return 0
 }
 
 // appendRuns stops after n values, since official writers let a chunk's last run go on past them.
@@ -164,11 +184,7 @@ func appendRuns(dst *vector.Vector, values, counts []byte, countBytes, n int) er
 	if len(values) != runs*width {
 		return fault.Damaged("%d run lengths go with %d bytes of values", runs, len(values))
 	}
-	left := uint64(n)
-	for run := 0; run < runs && left > 0; run++ {
-		left -= min(left, Word(counts[run*countBytes:], countBytes))
-	}
-	if left > 0 {
+	if sumRuns(counts, countBytes) < n {
 		return errShort
 	}
 	out := dst.Extend(n)

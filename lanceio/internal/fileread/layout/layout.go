@@ -109,9 +109,10 @@ func (l *Leaf) openBlobs(page *fetch.Page, stored *filepb.BlobLayout) (fetch.Dec
 
 // levelReader decodes one kind of levels.
 type levelReader struct {
-	decode  codec.Decoder
-	scratch *vector.Vector
-	buffers [1][]byte
+	encoding *filepb.CompressiveEncoding
+	decode   codec.Decoder
+	scratch  *vector.Vector
+	buffers  [1][]byte
 }
 
 // newLevelReader returns nil for levels that a page does not have.
@@ -119,7 +120,7 @@ func newLevelReader(encoding *filepb.CompressiveEncoding, ceiling int64) (*level
 	if encoding == nil {
 		return nil, nil
 	}
-	r := &levelReader{scratch: vector.Words(2)}
+	r := &levelReader{encoding: encoding, scratch: vector.Words(2)}
 	var err error
 	r.decode, err = codec.ForBlock(encoding, r.scratch, ceiling)
 	return r, err

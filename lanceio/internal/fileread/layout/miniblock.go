@@ -287,6 +287,10 @@ func (m *miniBlock) decodeChunk(i int, dst *vector.Vector) error {
 	if m.rep != nil || m.def != nil {
 		m.levels.n = int(codec.Word(data, 2))
 	}
+	if m.rep != nil {
+		// Some official writers let the 16-bit count wrap around in a chunk with many empty or null lists.
+		m.levels.n += max(codec.Capacity(m.rep.encoding, m.buffers[0])-m.levels.n, 0) &^ 0xffff
+	}
 	if m.levels.rep, err = m.rep.read(m.buffers[0], m.levels.n); err != nil {
 		return err
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/oracle"
 )
 
@@ -44,10 +43,8 @@ func rewritten(t *testing.T, dir string) string {
 		require.NoError(t, err)
 		batches, err := drain(scanner.Reader(t.Context()))
 		require.NoError(t, err)
-		// Given a batch of nothing but empty strings, that writer leaves them out of the minimum.
-		whole, err := arrowx.ConcatBatches(nil, batches)
-		require.NoError(t, err)
-		arrowtest.WriteParquet(t, filepath.Join(copied, strings.TrimPrefix(fragment.URI, dir)), arrowtest.Table(whole.Schema(), whole), 3)
+		// Separate batches matter: given one of only empty strings, that writer leaves them out of the minimum.
+		arrowtest.WriteParquet(t, filepath.Join(copied, strings.TrimPrefix(fragment.URI, dir)), arrowtest.Table(batches[0].Schema(), batches...), 3)
 	}
 	return copied
 }

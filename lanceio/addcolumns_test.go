@@ -291,3 +291,14 @@ func TestBlobColumns(t *testing.T) {
 		requireRows(t, write(t, newURI(t), lanceio.Create, params{}, references...).URI(), references...)
 	}
 }
+
+func TestACommitWhoseFragmentsWereAllDeleted(t *testing.T) {
+	uri := newURI(t)
+	write(t, uri, lanceio.Create, params{MaxRowsPerFile: 10}, people(0, 30))
+	w := backfill(t, uri, params{})
+	official{"delete", args{"where": "id < 20"}}.run(t, uri)
+	first := w.mustCommit(t)
+	appends.run(t, uri)
+	require.Equal(t, first, w.mustCommit(t))
+	require.Equal(t, []uint64{1, 2, 3, 4}, versionNumbers(t, uri))
+}

@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"maps"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -20,10 +20,9 @@ import (
 
 // Dataset is one version of a Lance dataset. It never changes, is safe for concurrent use and needs no closing.
 type Dataset struct {
-	table     *table.Table
-	manifest  *manifest.Manifest
-	fragments func() map[uint64]*tablepb.Fragment
-	warnings  []string
+	table    *table.Table
+	manifest *manifest.Manifest
+	warnings []string
 }
 
 // Open opens the latest version of the dataset at uri, or the one that [AtVersion] or [AtTag] selects.
@@ -43,11 +42,7 @@ func Open(ctx context.Context, uri string, options ...Option) (*Dataset, error) 
 	if err != nil {
 		return nil, err
 	}
-	return newDataset(t, m), nil
-}
-
-func newDataset(t *table.Table, m *manifest.Manifest) *Dataset {
-	return &Dataset{table: t, manifest: m, fragments: sync.OnceValue(m.FragmentsByID)}
+	return &Dataset{table: t, manifest: m}, nil
 }
 
 // URI returns the dataset's location, with a local path made absolute.
@@ -110,37 +105,48 @@ type DataFile struct {
 // Fragments lists the fragments in scan order.
 func (d *Dataset) Fragments() []Fragment {
 	fragments := make([]Fragment, len(d.manifest.Fragments))
+	// Most files hold the same fields, and a wide schema is slow to go through.
+	columnsByFields := map[string][]string{}
 	for i, stored := range d.manifest.Fragments {
 		f := Fragment{ID: stored.Id, PhysicalRows: int64(stored.PhysicalRows), DeletedRows: int64(stored.Deletions.GetRows())}
 		if stored.Deletions != nil {
 			f.DeletionFile = manifest.DeletionKey(stored)
 		}
 		for _, file := range stored.Files {
-			f.Files = append(f.Files, d.dataFile(file))
+			fields := string(arrow.GetBytes(file.Fields))
+			if columnsByFields[fields] == nil {
+				columnsByFields[fields] = d.columnsIn(file)
+			}
+			f.Files = append(f.Files, DataFile{URI: d.locate(file), Size: int64(file.Size), Columns: slices.Clone(columnsByFields[fields])})
 		}
 		fragments[i] = f
 	}
 	return fragments
 }
 
-func (d *Dataset) dataFile(stored *tablepb.DataFile) DataFile {
-	file := DataFile{Size: int64(stored.Size)}
-	if base, err := d.table.BaseOf(d.manifest, stored.BaseId); err == nil {
-		file.URI = d.table.DataURI(base, stored.Path)
+// locate returns "" for a file in a base that the manifest lacks, which a scan reports.
+func (d *Dataset) locate(file *tablepb.DataFile) string {
+	base, err := d.table.BaseOf(d.manifest, file.BaseId)
+	if err != nil {
+		return ""
 	}
+	return d.table.DataURI(base, file.Path)
+}
+
+func (d *Dataset) columnsIn(file *tablepb.DataFile) (names []string) {
 	for _, column := range d.manifest.Schema.Fields {
-		if manifest.Holds(stored, column) {
-			file.Columns = append(file.Columns, column.Name)
+		if manifest.Holds(file, column) {
+			names = append(names, column.Name)
 		}
 	}
-	return file
+	return names
 }
 
 // Fingerprint returns a digest of all that decides the values of some columns (nil for all) in a fragment's physical
 // rows. Work derived from them stays valid in any version with the same fingerprint. Deleting rows does not change it.
 // It is "" if there is no such fragment.
 func (d *Dataset) Fingerprint(fragmentID uint64, columns []string) string {
-	f := d.fragments()[fragmentID]
+	f := d.manifest.Fragment(fragmentID)
 	if f == nil {
 		return ""
 	}

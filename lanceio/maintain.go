@@ -19,9 +19,7 @@ func (d *Dataset) UpdateConfig(ctx context.Context, set map[string]string, remov
 	if err != nil {
 		return nil, exported(err)
 	}
-	updated := newDataset(d.table, m)
-	updated.warnings = d.table.TryCleanup(ctx, m)
-	return updated, nil
+	return &Dataset{table: d.table, manifest: m, warnings: d.table.TryCleanup(ctx, m)}, nil
 }
 
 // MigrateManifestPaths renames a dataset's manifests to the V2 scheme, with which official Lance finds the latest

@@ -29,9 +29,7 @@ func Write(ctx context.Context, uri string, rows array.RecordReader, mode Mode, 
 	if err != nil {
 		return nil, err
 	}
-	d := newDataset(t, result.Manifest)
-	d.warnings = slices.Concat(plan.Warnings, result.Warnings)
-	return d, nil
+	return &Dataset{table: t, manifest: result.Manifest, warnings: slices.Concat(plan.Warnings, result.Warnings)}, nil
 }
 
 // WritePlan is what the writers and the commit of a distributed write agree on. It is small, travels as JSON,

@@ -20,12 +20,10 @@ func Convert(mem memory.Allocator, column *schema.Field, values arrow.Array, to 
 		values.Retain()
 		return values, nil
 	}
-	// A copy has no items outside its rows, which may be many in a slice.
-	indices := make([]int32, values.Len())
-	for i := range indices {
-		indices[i] = int32(i)
-	}
-	values, err := arrowx.Take(mem, values, indices)
+	// Joining copies the rows, and so leaves behind whatever else a slice's children hold.
+	none := array.NewSlice(values, 0, 0)
+	defer none.Release()
+	values, err := arrowx.Concat(mem, []arrow.Array{values, none})
 	if err != nil {
 		return nil, err
 	}

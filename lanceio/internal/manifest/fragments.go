@@ -23,13 +23,15 @@ func (m *Manifest) LiveRows() int64 {
 	return rows
 }
 
-// FragmentsByID indexes the fragments.
-func (m *Manifest) FragmentsByID() map[uint64]*tablepb.Fragment {
-	byID := make(map[uint64]*tablepb.Fragment, len(m.Fragments))
-	for _, f := range m.Fragments {
-		byID[f.Id] = f
-	}
-	return byID
+// Fragment returns the fragment with this id, or nil. The fragments must not change afterwards.
+func (m *Manifest) Fragment(id uint64) *tablepb.Fragment {
+	m.indexOnce.Do(func() {
+		m.byID = make(map[uint64]*tablepb.Fragment, len(m.Fragments))
+		for _, f := range m.Fragments {
+			m.byID[f.Id] = f
+		}
+	})
+	return m.byID[id]
 }
 
 // NextFragmentID returns the lowest id above all that were ever used or reserved.

@@ -17,6 +17,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -43,6 +44,9 @@ type Manifest struct {
 	Indexes []byte
 	// Transaction is the encoded copy of the transaction that made this version, or nil.
 	Transaction []byte
+
+	indexOnce sync.Once
+	byID      map[uint64]*tablepb.Fragment
 }
 
 // New returns the manifest that precedes a dataset's first version.

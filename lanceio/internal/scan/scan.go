@@ -146,18 +146,18 @@ func (s *scan) tasks() ([]task, error) {
 		}
 		return tasks, nil
 	}
-	byID := s.manifest.FragmentsByID()
 	absent := func(id uint64) error {
 		return failure.Invalid.Errorf("version %d of %s has no fragment %d", s.manifest.Version, s.table.URI, id)
 	}
 	for _, id := range s.Fragments {
-		if byID[id] == nil {
+		f := s.manifest.Fragment(id)
+		if f == nil {
 			return nil, absent(id)
 		}
-		tasks = append(tasks, whole(byID[id]))
+		tasks = append(tasks, whole(f))
 	}
 	for i, r := range s.Ranges {
-		f := byID[r.Fragment]
+		f := s.manifest.Fragment(r.Fragment)
 		if f == nil {
 			return nil, absent(r.Fragment)
 		}

@@ -118,7 +118,7 @@ func (s *search) read(ctx context.Context, l *Listing, version uint64) (*manifes
 // create can take a number that clean-up has freed meanwhile. Such a manifest is removed, with errStale.
 func (s *search) checkLineage(ctx context.Context, l *Listing, ours *manifest.Manifest) error {
 	later := l.After(ours.Version)
-	if len(later) == 0 || len(s.Files) == 0 {
+	if len(later) == 0 || !s.namedIn(ours) {
 		return nil
 	}
 	next, err := s.read(ctx, l, later[0])

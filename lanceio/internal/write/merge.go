@@ -23,8 +23,8 @@ type columnCommit struct {
 	*commit
 	read       *manifest.Manifest
 	byFragment map[uint64]File
-	// relied are the fragments of the read version that must not have changed.
-	relied map[uint64]*tablepb.Fragment
+	// addsColumns is set unless all the columns exist already.
+	addsColumns bool
 }
 
 func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
@@ -64,7 +64,7 @@ func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifes
 		}
 	}
 
-	if len(added.Fields) > 0 {
+	if c.addsColumns {
 		merge := &tablepb.Merge{Fragments: next.Fragments, PreservesNullability: true}
 		merge.Fields, merge.SchemaMetadata = next.Schema.Proto()
 		return &tablepb.Transaction{Operation: &tablepb.Transaction_Merge{Merge: merge}}, nil
@@ -87,21 +87,23 @@ func (c *columnCommit) load(ctx context.Context, latest *manifest.Manifest) (err
 			return err
 		}
 	}
-	all := c.read.FragmentsByID()
-	c.byFragment, c.relied = map[uint64]File{}, map[uint64]*tablepb.Fragment{}
+	_, added := c.splitColumns()
+	c.byFragment, c.addsColumns = map[uint64]File{}, len(added.Fields) > 0
 	for _, file := range c.files {
-		f := all[file.Fragment]
+		f := c.read.Fragment(file.Fragment)
 		if f == nil || int64(f.PhysicalRows) != file.Rows {
 			return failure.Invalid.Errorf("the data file %q has %d rows for fragment %d, which does not match version %d of %s",
 				file.Name, file.Rows, file.Fragment, c.ReadVersion, c.URI)
 		}
-		c.byFragment[f.Id], c.relied[f.Id] = file, f
-	}
-	// In a new column, the nulls of a fragment without a file are a result too.
-	if _, added := c.splitColumns(); len(added.Fields) > 0 {
-		c.relied = all
+		c.byFragment[f.Id] = file
 	}
 	return nil
+}
+
+// reliesOn reports whether the write holds results for a fragment. In a new column, the nulls of one without a file count.
+func (c *columnCommit) reliesOn(fragment uint64) bool {
+	_, written := c.byFragment[fragment]
+	return written || c.addsColumns && c.read.Fragment(fragment) != nil
 }
 
 // rowConflict finds a commit after which a computed value would land on the wrong row, on none, or on changed inputs.
@@ -113,7 +115,7 @@ func (c *columnCommit) rowConflict(latest *manifest.Manifest, since []*table.Cha
 	for _, change := range since {
 		for _, id := range change.Touched {
 			switch {
-			case c.relied[id] == nil:
+			case !c.reliesOn(id):
 			case change.Operation == table.Rewrite:
 				return change.Retryable("it compacted fragment %d", id)
 			case change.MovesRows:
@@ -126,13 +128,12 @@ func (c *columnCommit) rowConflict(latest *manifest.Manifest, since []*table.Cha
 		}
 	}
 
-	present := latest.FragmentsByID()
 	inputs := c.watched(latest, c.Inputs)
 	replaced, _ := c.splitColumns()
 	inputsAndOutputs := append(c.watched(latest, replaced.Names()), inputs...)
 	for _, then := range c.read.Fragments {
-		now := present[then.Id]
-		if c.relied[then.Id] == nil || now == nil && emptied[then.Id] {
+		now := latest.Fragment(then.Id)
+		if !c.reliesOn(then.Id) || now == nil && emptied[then.Id] || now != nil && sameFiles(then, now) {
 			continue
 		}
 		culprit := toucher[then.Id]
@@ -153,6 +154,12 @@ func (c *columnCommit) rowConflict(latest *manifest.Manifest, since []*table.Cha
 		}
 	}
 	return nil
+}
+
+func sameFiles(a, b *tablepb.Fragment) bool {
+	return a.PhysicalRows == b.PhysicalRows && slices.EqualFunc(a.Files, b.Files, func(a, b *tablepb.DataFile) bool {
+		return a.Path == b.Path && slices.Equal(a.Fields, b.Fields)
+	})
 }
 
 type columnPair struct{ then, now *schema.Field }

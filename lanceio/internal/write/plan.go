@@ -38,8 +38,9 @@ type Plan struct {
 	schema  *schema.Schema
 	version schema.Version
 
-	mu           sync.Mutex
-	physicalRows map[uint64]int64
+	// read is the read version, once a column writer has needed it.
+	read *manifest.Manifest
+	mu   sync.Mutex
 }
 
 // settings is the stored form of a plan.

@@ -123,17 +123,13 @@ func (p *Plan) newWriter(ctx context.Context, prefix string, options WriterOptio
 func (p *Plan) rowsOf(ctx context.Context, t *table.Table, fragment uint64) (int64, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.physicalRows == nil {
-		read, err := t.Load(ctx, p.ReadVersion)
-		if err != nil {
+	if p.read == nil {
+		var err error
+		if p.read, err = t.Load(ctx, p.ReadVersion); err != nil {
 			return 0, err
 		}
-		p.physicalRows = make(map[uint64]int64, len(read.Fragments))
-		for _, f := range read.Fragments {
-			p.physicalRows[f.Id] = int64(f.PhysicalRows)
-		}
 	}
-	rows := p.physicalRows[fragment]
+	rows := int64(p.read.Fragment(fragment).GetPhysicalRows())
 	if rows == 0 {
 		return 0, failure.Invalid.Errorf("version %d of %s has no fragment %d", p.ReadVersion, p.URI, fragment)
 	}

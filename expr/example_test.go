@@ -3,7 +3,6 @@ package expr_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -19,18 +18,18 @@ func Example() {
 	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema,
 		strings.NewReader(`[{"amount": 250}, {"amount": 20}, {"amount": null}]`))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer batch.Release()
 
 	filter := expr.Gt(expr.Field("amount"), expr.Scalar(100))
 	program, err := expr.BindFilter(filter, schema)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	mask, err := program.Eval(context.Background(), nil, batch)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer mask.Release()
 	fmt.Println(filter, mask)
@@ -47,7 +46,7 @@ func Example() {
 func ExampleParse() {
 	filter, err := expr.Parse(`["and", [["gte", "year", 2025], ["in", "region", ["eu", "us"]]]]`)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(filter)
 	// Output: year >= 2025 AND region IN ('eu', 'us')

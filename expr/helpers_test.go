@@ -18,7 +18,7 @@ func arrayOf(t testing.TB, typeName, values string) arrow.Array {
 	t.Helper()
 	dataType, err := arrowx.ParseType(typeName)
 	require.NoError(t, err)
-	built, _, err := array.FromJSON(memory.DefaultAllocator, dataType, strings.NewReader(values), array.WithUseNumber())
+	built, _, err := array.FromJSON(memory.DefaultAllocator, dataType, strings.NewReader(values))
 	require.NoError(t, err, "%s %s", typeName, values)
 	return built
 }

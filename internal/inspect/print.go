@@ -64,7 +64,7 @@ func (r *Report) String() string {
 	r.printPartitions(p)
 	r.printFragments(p)
 	if r.Lance != nil {
-		r.Lance.print(p)
+		r.printHistory(p)
 	}
 	_ = p.Flush() // a strings.Builder does not fail
 	return text.String()
@@ -109,7 +109,7 @@ func (r *Report) printFragments(p page) {
 	p.omitted(len(r.Fragments), "more")
 }
 
-func (l *Lance) print(p page) {
+func (l *Lance) printHistory(p page) {
 	p.section("Versions")
 	p.line("VERSION", "TIME", "OPERATION", "ROWS", "PROPERTIES")
 	for _, v := range slices.Backward(l.Versions[max(len(l.Versions)-maxListed, 0):]) {

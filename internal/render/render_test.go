@@ -29,7 +29,7 @@ func rowsOf(t *testing.T, columns, rows string) array.RecordReader {
 	fields, err := arrowx.ParseType("struct<" + columns + ">")
 	require.NoError(t, err)
 	schema := arrow.NewSchema(fields.(*arrow.StructType).Fields(), nil)
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(rows))
 	require.NoError(t, err)
 	return arrowtest.Reader(t, schema, batch)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"math/bits"
 	"unicode/utf8"
 
@@ -172,12 +171,13 @@ func skip(text []byte, count int64) int {
 func Substring(c *Call, args []*vector.Vector) (*vector.Vector, error) {
 	var err error
 	out := c.slice(args[0], func(text []byte, i int) (start, end int) {
-		position, count := args[1].Int(i), int64(math.MaxInt64)
+		position := args[1].Int(i)
 		start = skip(text, max(position, 1)-1)
 		if len(args) < 3 {
 			return start, len(text)
 		}
-		if count = args[2].Int(i); count < 0 {
+		count := args[2].Int(i)
+		if count < 0 {
 			err = fmt.Errorf("the length %d is negative", count)
 			return 0, 0
 		} else if position < 1 {

@@ -22,7 +22,6 @@ var (
 	int32Type   = arrow.PrimitiveTypes.Int32
 	int64Type   = arrow.PrimitiveTypes.Int64
 	uint64Type  = arrow.PrimitiveTypes.Uint64
-	float32Type = arrow.PrimitiveTypes.Float32
 	float64Type = arrow.PrimitiveTypes.Float64
 	stringType  = arrow.BinaryTypes.String
 )

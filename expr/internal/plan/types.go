@@ -146,7 +146,7 @@ func coerceAll(nodes []*Node, to arrow.DataType) (coerced []*Node, err error) {
 // unify brings nodes to one type, which literals take from the others where they can.
 func unify(source *syntax.Node, nodes []*Node) ([]*Node, arrow.DataType, error) {
 	nodes = slices.Clone(nodes)
-	var t, settled arrow.DataType = arrow.Null, arrow.Null
+	t, settled := arrow.Null, arrow.Null
 	for _, literals := range []bool{false, true} {
 		for i, n := range nodes {
 			if (n.source.IsLiteral() && n.constant != nil) != literals {

@@ -33,21 +33,36 @@ const (
 
 // The operators. Any other operation is a function.
 const (
-	And, Or, Not            = "and", "or", "not"
-	Eq, Ne, Lt, Le, Gt, Ge  = "eq", "ne", "lt", "le", "gt", "ge"
-	Add, Sub, Mul, Div, Mod = "add", "sub", "mul", "div", "mod"
-	Neg                     = "neg"
-	Join                    = "join" // ||
-	IsNull, IsTrue, IsFalse = "is_null", "is_true", "is_false"
-	Distinct                = "is_distinct"
-	In                      = "in"      // the operand, then the candidates
-	Between                 = "between" // the operand, low, high
-	Like, ILike             = "like", "ilike"
-	Case                    = "case"   // condition and result in pairs, then perhaps a default
-	Switch                  = "switch" // the operand, then as Case, with values for conditions
-	Cast, TryCast           = "cast", "try_cast"
-	Get                     = "get" // a struct and a name, or a list and a position
-	List                    = "make_array"
+	And      = "and"
+	Or       = "or"
+	Not      = "not"
+	Eq       = "eq"
+	Ne       = "ne"
+	Lt       = "lt"
+	Le       = "le"
+	Gt       = "gt"
+	Ge       = "ge"
+	Add      = "add"
+	Sub      = "sub"
+	Mul      = "mul"
+	Div      = "div"
+	Mod      = "mod"
+	Neg      = "neg"
+	Join     = "join" // ||
+	IsNull   = "is_null"
+	IsTrue   = "is_true"
+	IsFalse  = "is_false"
+	Distinct = "is_distinct"
+	In       = "in"      // the operand, then the candidates
+	Between  = "between" // the operand, low, high
+	Like     = "like"
+	ILike    = "ilike"
+	Case     = "case"   // condition and result in pairs, then perhaps a default
+	Switch   = "switch" // the operand, then as Case, with values for conditions
+	Cast     = "cast"
+	TryCast  = "try_cast"
+	Get      = "get" // a struct and a name, or a list and a position
+	List     = "make_array"
 )
 
 const many = MaxTerms

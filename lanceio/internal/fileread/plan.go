@@ -229,9 +229,9 @@ func startAll(starters []starter, rows []Range) fetch.Group {
 }
 
 // layouts plans a field of file version 2.1 or later, below the steps of its parents.
-// It leaves those steps owned by the field's first leaf.
+// Those that are still owned go to the field's first leaf.
 func (p *planner) layouts(field *schema.Field, dst *vector.Vector, parents []layout.Step) ([]starter, error) {
-	path := append(parents, layout.Step{Vector: dst, Nullable: field.Nullable || dst.Kind == vector.Dictionary, Owned: true})
+	path := append(slices.Clone(parents), layout.Step{Vector: dst, Nullable: field.Nullable || dst.Kind == vector.Dictionary, Owned: true})
 	if _, ok := p.column(field); ok {
 		start, err := p.layoutLeaf(field, path)
 		return []starter{start}, err

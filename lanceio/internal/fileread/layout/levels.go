@@ -39,6 +39,24 @@ func (l levels) at(i int) (rep, def uint16) {
 	return rep, def
 }
 
+// plainRun counts the entries from i on whose levels are all zero, in fours.
+// They are the valid items that continue a list, and most of a column of long lists.
+func (l levels) plainRun(i int) int {
+	end := i
+	for end+4 <= l.n && allZero(l.rep, end) && allZero(l.def, end) {
+		end += 4
+	}
+	return end - i
+}
+
+func allZero(levels []uint16, at int) bool {
+	if levels == nil {
+		return true
+	}
+	four := levels[at : at+4]
+	return four[0]|four[1]|four[2]|four[3] == 0
+}
+
 // layer is what a page's levels mean for one Step.
 type layer struct {
 	*Step
@@ -123,22 +141,24 @@ func (s *structure) check(l levels) error {
 }
 
 func highest(levels []uint16) (top uint16) {
+	var a, b, c uint16
+	for ; len(levels) >= 4; levels = levels[4:] {
+		top, a, b, c = max(top, levels[0]), max(a, levels[1]), max(b, levels[2]), max(c, levels[3])
+	}
 	for _, level := range levels {
 		top = max(top, level)
 	}
-	return top
+	return max(top, a, b, c)
 }
 
 // values counts the entries that have a slot among the values.
 func (s *structure) values(l levels) int {
-	if l.def == nil || s.maxRep == 0 {
+	if l.def == nil || s.visible == s.maxDef {
 		return l.n
 	}
-	n := 0
+	n := l.n
 	for _, def := range l.def {
-		if def <= s.visible {
-			n++
-		}
+		n += (int(s.visible) - int(def)) >> 16 // -1 for a hidden entry, without a branch
 	}
 	return n
 }
@@ -205,7 +225,7 @@ func (y *layer) extendList(l levels) error {
 	list := y.Vector
 	offsets := list.Offsets
 	y.slots = y.slots[:0]
-	for i := range l.n {
+	for i := 0; i < l.n; i++ {
 		rep, def := l.at(i)
 		if rep >= y.minRep && def <= y.maxDef {
 			offsets = append(offsets, offsets[len(offsets)-1])
@@ -216,6 +236,12 @@ func (y *layer) extendList(l levels) error {
 				return fault.Damaged("an item precedes its list")
 			}
 			offsets[len(offsets)-1]++
+		}
+		if rep == 0 {
+			run := l.plainRun(i + 1)
+			if i += run; y.minRep == 1 {
+				offsets[len(offsets)-1] += int64(run)
+			}
 		}
 	}
 	list.Offsets, list.Len = offsets, len(offsets)-1

@@ -34,6 +34,9 @@ func (w *window) seek(row int64, enough int) (entry int, reached int64) {
 	}
 	entry, reached = w.entry, w.row
 	for ; entry < w.levels.n; entry++ {
+		for entry+4 < w.levels.n && allZero(w.levels.rep, entry) {
+			entry += 4
+		}
 		if w.levels.rep[entry] == w.structure.maxRep {
 			if reached == row || entry-w.entry >= enough {
 				break

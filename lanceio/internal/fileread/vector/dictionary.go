@@ -87,7 +87,7 @@ func widen[T uint8 | uint16 | uint64](buffer *[]uint32, words []T) []uint32 {
 // AppendEntries adds the entry at each index. An index past the last entry adds a null.
 func (v *Vector) AppendEntries(e *Entries, indices []uint32) {
 	entries := e.values
-	complete := true
+	var complete bool
 	switch {
 	case v.Kind == Dictionary:
 		complete = v.appendIndices(entries, indices)

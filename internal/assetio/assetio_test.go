@@ -41,7 +41,7 @@ func typeOf(t testing.TB, text string) arrow.DataType {
 // values parses JSON in which $ stands for dir.
 func values(t testing.TB, typeText, text, dir string) arrow.Array {
 	t.Helper()
-	parsed, _, err := array.FromJSON(memory.DefaultAllocator, typeOf(t, typeText), strings.NewReader(strings.ReplaceAll(text, "$", dir)), array.WithUseNumber())
+	parsed, _, err := array.FromJSON(memory.DefaultAllocator, typeOf(t, typeText), strings.NewReader(strings.ReplaceAll(text, "$", dir)))
 	require.NoError(t, err)
 	return parsed
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"gocloud.dev/blob/memblob"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
 const mebibyte = 1 << 20

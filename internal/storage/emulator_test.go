@@ -159,7 +159,7 @@ func TestAzure(t *testing.T) {
 	}) + "/account"
 	clearEnvironment(t)
 	for name, value := range map[string]string{
-		"AZURE_STORAGE_ENDPOINT": endpoint, "AZURE_STORAGE_ACCOUNT_NAME": "account", "AZURE_STORAGE_ACCOUNT_KEY": key, "AZURE_STORAGE_ALLOW_HTTP": "true",
+		"AZURE_STORAGE_ENDPOINT": endpoint, "AZURE_STORAGE_ACCOUNT_NAME": "account", "AZURE_STORAGE_ACCOUNT_KEY": key, "AZURE_ALLOW_HTTP": "true",
 	} {
 		t.Setenv(name, value)
 	}
@@ -182,8 +182,8 @@ func TestAzure(t *testing.T) {
 	require.NoError(t, stat(map[string]string{"sas_token": token}))
 	require.NoError(t, stat(map[string]string{"connection_string": "AccountName=account;AccountKey=" + key + ";BlobEndpoint=" + endpoint}))
 
-	closed := fmt.Sprint("http://127.0.0.1:", s3test.FreePorts(1)[0])
-	err = stat(map[string]string{"sas_token": "sig=SECRET", "endpoint": closed, "client_max_retries": "0"})
-	requireKind(t, "", err, "connection refused")
+	silent := front(t, upstream, func(*http.Request) bool { return true })
+	err = stat(map[string]string{"sas_token": "sig=SECRET", "endpoint": silent, "client_max_retries": "0"})
+	requireKind(t, "", err, "the request failed")
 	require.NotContains(t, err.Error(), "SECRET")
 }

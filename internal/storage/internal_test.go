@@ -89,3 +89,23 @@ func TestFailureToSignInIsNotAnAbsentObject(t *testing.T) {
 	require.Equal(t, http.StatusNotFound, replyOf(err).status)
 	require.Zero(t, replyOf(fmt.Errorf("%w: lookup: no such host", err)))
 }
+
+func TestS3EncryptionAndAddressing(t *testing.T) {
+	headers := make(chan http.Header, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { headers <- r.Header }))
+	defer server.Close()
+	s3test.Endpoint(server.URL).Setenv(t)
+	store, err := OpenWith(t.Context(), "s3://b", map[string]string{"server_side_encryption": "aws:kms", "sse_kms_key_id": "key"})
+	require.NoError(t, err)
+	require.NoError(t, Put(t.Context(), store, "f", nil))
+	sent := <-headers
+	require.Equal(t, "aws:kms", sent.Get("X-Amz-Server-Side-Encryption"))
+	require.Equal(t, "key", sent.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"))
+
+	s, err := loadSettings(WithOptions(t.Context(), map[string]string{"endpoint": "https://b.store.invalid", "virtual_hosted_style_request": "true"}))
+	require.NoError(t, err)
+	options, err := s3Options(t.Context(), "b", s) // sends nothing
+	require.NoError(t, err)
+	require.False(t, options.UsePathStyle)
+	require.Equal(t, "https://store.invalid", *options.BaseEndpoint)
+}

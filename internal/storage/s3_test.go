@@ -16,10 +16,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/oracle"
 	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
 // behindProxy returns a store in a fresh bucket.

@@ -95,7 +95,10 @@ func (s settings) get(names setting) string {
 
 // enabled accepts the spellings of true that official Lance does.
 func (s settings) enabled(names setting) bool {
-	return slices.Contains([]string{"1", "true", "on", "yes", "y"}, strings.ToLower(s.get(names)))
+	source := s.source(names)
+	return slices.ContainsFunc(names, func(name string) bool {
+		return slices.Contains([]string{"1", "true", "on", "yes", "y"}, strings.ToLower(source[name]))
+	})
 }
 
 func (s settings) maxRetries() (int, error) {
@@ -136,7 +139,11 @@ func (s settings) checkEndpoint(name, endpoint string) error {
 	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery != "":
 		return failure.Invalid.Errorf("%s must be an https:// or http:// URL without user info or a query", name)
 	case u.Scheme == "http" && !s.enabled(allowHTTP):
-		return failure.Invalid.Errorf("%s is not encrypted: set %s=true to allow http://, as official Lance requires", name, allowHTTP[0])
+		remedy := "AWS_ALLOW_HTTP"
+		if strings.HasPrefix(name, "AZURE_") {
+			remedy = "AZURE_ALLOW_HTTP"
+		}
+		return failure.Invalid.Errorf("%s is not encrypted: set %s=true to allow http://, as official Lance requires", name, remedy)
 	}
 	return nil
 }

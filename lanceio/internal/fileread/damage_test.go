@@ -121,22 +121,29 @@ func FuzzPatch(f *testing.F) {
 	})
 }
 
+func requireSurvivesDamage(t *testing.T, rng *rand.Rand, intact []byte) {
+	metadata := len(intact) - int(binary.LittleEndian.Uint64(intact[len(intact)-40:])%uint64(len(intact)))
+	for range seeds(20) {
+		data := slices.Clone(intact)
+		for range 1 + rng.IntN(2) {
+			// Buffers begin on multiples of 64, and their first bytes hold sizes and counts.
+			at := pick(rng, len(data)-1-rng.IntN(metadata), rng.IntN(len(data)), min(rng.IntN(len(data))&^63+rng.IntN(12), len(data)-1))
+			data[at] = pick(rng, 0, 0xff, data[at]+1, data[at]-1, data[at]^1<<rng.IntN(8), byte(rng.Uint32()))
+		}
+		requireSurvives(t, data, uint16(rng.IntN(2)*rng.IntN(50)))
+	}
+}
+
+func TestDamagedFiles(t *testing.T) {
+	for i, data := range writtenSamples(t) {
+		requireSurvivesDamage(t, rand.New(rand.NewPCG(uint64(i), 4)), data)
+	}
+}
+
 // TestDamagedOfficialFiles reaches the encodings that only official writers use.
 func TestDamagedOfficialFiles(t *testing.T) {
 	for i, c := range corpus(t) {
-		t.Run(c.Case, func(t *testing.T) {
-			rng := rand.New(rand.NewPCG(uint64(i), 3))
-			metadata := len(c.data) - int(min(binary.LittleEndian.Uint64(c.data[len(c.data)-40:]), uint64(len(c.data)-1)))
-			for range seeds(20) {
-				data := slices.Clone(c.data)
-				for range 1 + rng.IntN(2) {
-					// Buffers begin on multiples of 64, and their first bytes hold sizes and counts.
-					at := pick(rng, len(data)-1-rng.IntN(metadata), rng.IntN(len(data)), min(rng.IntN(len(data))&^63+rng.IntN(12), len(data)-1))
-					data[at] = pick(rng, 0, 0xff, data[at]+1, data[at]-1, data[at]^1<<rng.IntN(8), byte(rng.Uint32()))
-				}
-				requireSurvives(t, data, uint16(rng.IntN(2)*rng.IntN(50)))
-			}
-		})
+		t.Run(c.Case, func(t *testing.T) { requireSurvivesDamage(t, rand.New(rand.NewPCG(uint64(i), 3)), c.data) })
 	}
 }
 

@@ -178,7 +178,7 @@ func TestScanRefusesBadOptions(t *testing.T) {
 	uri := newURI(t)
 	write(t, uri, lanceio.Create, params{}, people(0, 5))
 	for text, options := range map[string]lanceio.ScanOptions{
-		`did you mean "name"`: {Columns: []string{"nmae"}},
+		`did you mean "name"`: {Columns: []string{"namex"}},
 		"selected twice":      {Columns: []string{"id", "id"}},
 		"no fragment 9":       {Fragments: []uint64{9}},
 		"rows 2 to 6":         {Ranges: []lanceio.RowRange{{Start: 2, End: 6}}},

@@ -56,7 +56,8 @@ func appendContainer(text, container []byte, depth int) ([]byte, error) {
 		return nil, errDamaged
 	}
 	header := binary.BigEndian.Uint32(container)
-	count, entries := int(header&countMask), 0
+	count := int(header & countMask)
+	var entries int
 	switch header &^ countMask {
 	case scalarKind:
 		entries = 1

@@ -225,6 +225,9 @@ func TestRandomColumnsSurvive(t *testing.T) {
 		}
 		want, err := arrowx.Take(nil, original, picks)
 		require.NoError(t, err)
+		plain := strings.NewReplacer("fixed_size_list", "list", ", 2>", ">", "%s", "large_binary").Replace(shape)
+		want, err = arrowx.Cast(nil, want, typeOf(t, plain))
+		require.NoError(t, err)
 		picked, err := arrowx.Take(nil, stored, picks)
 		require.NoError(t, err)
 		got, err := assetio.Read(t.Context(), arrowx.Pool, picked)

@@ -73,17 +73,11 @@ func (c *column) add(s slot, depth, row int) error {
 	var start, end int64
 	if s.values != nil {
 		start, end = s.values.(array.ListLike).ValueOffsets(s.index)
-	} else if fixed, ok := level.kind.(*arrow.FixedSizeListType); ok {
-		end = int64(fixed.Len())
 	}
 	level.valid = append(level.valid, s.values != nil)
 	level.offsets = append(level.offsets, level.offsets[len(level.offsets)-1]+end-start)
 	for i := start; i < end; i++ {
-		var element slot
-		if s.values != nil {
-			element = slotAt(s.values.(array.ListLike).ListValues(), int(i))
-		}
-		if err := c.add(element, depth+1, row); err != nil {
+		if err := c.add(slotAt(s.values.(array.ListLike).ListValues(), int(i)), depth+1, row); err != nil {
 			return err
 		}
 	}
@@ -149,11 +143,10 @@ func (c *column) assemble(mem memory.Allocator, leaves arrow.Array) arrow.Array 
 		level := c.lists[depth]
 		validity, nulls := bitmap(mem, level.valid)
 		buffers := []*memory.Buffer{validity}
-		switch level.kind.ID() {
-		case arrow.LIST:
-			buffers = append(buffers, offsetBuffer[int32](mem, level.offsets))
-		case arrow.LARGE_LIST:
+		if level.kind.ID() == arrow.LARGE_LIST {
 			buffers = append(buffers, offsetBuffer[int64](mem, level.offsets))
+		} else {
+			buffers = append(buffers, offsetBuffer[int32](mem, level.offsets))
 		}
 		leaves = newArray(listLike(level.kind, leaves.DataType()), len(level.valid), nulls, buffers, leaves)
 	}

@@ -78,12 +78,10 @@ func replaceAssets(t, leaf arrow.DataType) (arrow.DataType, error) {
 	return leaf, nil
 }
 
-// listLike returns the same kind of list as list, of another element.
+// listLike returns a list like list, of another element. It has no fixed size, because official Lance
+// cannot store paths or bytes in such a list, nor read references from one beside other columns.
 func listLike(list, element arrow.DataType) arrow.DataType {
-	switch list := list.(type) {
-	case *arrow.FixedSizeListType:
-		return arrow.FixedSizeListOf(list.Len(), element)
-	case *arrow.LargeListType:
+	if list.ID() == arrow.LARGE_LIST {
 		return arrow.LargeListOf(element)
 	}
 	return arrow.ListOf(element)

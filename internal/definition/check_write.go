@@ -77,7 +77,8 @@ func (c checker) assets(assets pipeline.Assets, write pipeline.Write) {
 	c.at("target_bytes").require(assets.Layout == "blobs" || assets.TargetBytes == 0, "applies only to layout: blobs")
 
 	subdir := strings.TrimSuffix(assets.Subdir, "/")
-	c.at("subdir").require(subdir == path.Clean(subdir) && !path.IsAbs(subdir) && !strings.HasPrefix(subdir, ".") && !strings.Contains(subdir, "://"),
+	c.at("subdir").require(!strings.Contains(subdir, "://"), "must be a folder inside the target, not a URI")
+	c.at("subdir").require(subdir == path.Clean(subdir) && !path.IsAbs(subdir) && !strings.HasPrefix(subdir, "."),
 		"%q is not a plain folder inside the target", assets.Subdir)
 	// Official clean-up matches these by prefix, and deletes what it finds there.
 	for _, reserved := range []string{"data", "tree", "_"} {
@@ -96,7 +97,12 @@ func (c checker) params(params pipeline.Params) {
 	for i, base := range params.InitialBases {
 		c.at("initial_bases").item(i).at("id").require(base.ID != 0, "is required, and above zero")
 		c.at("initial_bases").item(i).at("path").uri(base.Path)
+		c.at("initial_bases").item(i).require(!slices.ContainsFunc(params.InitialBases[:i], func(other pipeline.Base) bool {
+			return other.ID == base.ID || other.Path == base.Path || other.Name == base.Name && base.Name != ""
+		}), "shares its id, name or path with an earlier base")
 	}
+	c.at("target_bases").require(len(params.TargetBases) == 0 || len(params.TargetBaseNamesOrPaths) == 0,
+		"give target_bases or target_base_names_or_paths, not both")
 	for _, nameOrPath := range params.TargetBaseNamesOrPaths {
 		if strings.Contains(nameOrPath, "://") {
 			c.at("target_base_names_or_paths").report(storage.Check(nameOrPath))

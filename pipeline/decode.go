@@ -106,7 +106,7 @@ func (d *decoder) decodeSpecial(node *yaml.Node, key string, target reflect.Valu
 	case **Duration: // an optional duration may be zero
 		*value = new(Duration)
 		if err := (*value).UnmarshalText([]byte(node.Value)); err != nil || **value < 0 {
-			return true, mistake(node, key, "%q is not a duration such as 90s, 10m or 24h", node.Value)
+			return true, mistake(node, key, "%q is not a duration such as 90s, 24h or 7d", node.Value)
 		}
 		return true, nil
 	}

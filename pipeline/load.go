@@ -120,7 +120,7 @@ func (f *File) decode(root *yaml.Node, values map[string]string) (err error) {
 	}
 	f.Pipeline = Pipeline{Name: document.Name, ID: document.ID, Stages: document.Stages}
 	f.Transforms = document.Transforms
-	if f.Dir, err = filepath.Abs(filepath.Dir(f.path)); err != nil {
+	if f.Dir, err = storage.Absolute(filepath.Dir(f.path)); err != nil {
 		return err
 	}
 	f.resolvePaths()
@@ -143,7 +143,7 @@ func readText(path string) ([]byte, error) {
 func (f *File) resolvePaths() {
 	resolve := func(uri *string) {
 		if *uri != "" && storage.Check(*uri) == nil && !storage.IsAbs(*uri) {
-			*uri = filepath.Join(f.Dir, *uri)
+			*uri = storage.Resolve(f.Dir, *uri)
 		}
 	}
 	for i := range f.Pipeline.Stages {

@@ -172,3 +172,29 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 	_, err := load(t, "p.json", "{\n\"stages\": [\n{\"raed\": {}}]}", nil)
 	require.ErrorContains(t, err, `line 3: stages[0]: unknown key "raed"; did you mean "read"?`)
 }
+
+func TestDurationsInDays(t *testing.T) {
+	for text, hours := range map[string]time.Duration{"7d": 168, "14days": 336, "1 day": 24, "1d12h": 36, "0d": 0} {
+		var duration pipeline.Duration
+		require.NoError(t, duration.UnmarshalText([]byte(text)))
+		require.Equal(t, hours*time.Hour, time.Duration(duration), text)
+	}
+	for _, text := range []string{"d", "1.5d", "1d2", "1dx", "999999d"} {
+		require.Error(t, new(pipeline.Duration).UnmarshalText([]byte(text)), text)
+	}
+}
+
+func TestParentOfAFolderThatIsReachedByALink(t *testing.T) {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	jobs, link := filepath.Join(root, "project", "jobs"), filepath.Join(root, "link")
+	require.NoError(t, os.MkdirAll(jobs, 0o777))
+	require.NoError(t, os.Symlink(jobs, link))
+	require.NoError(t, os.WriteFile(filepath.Join(jobs, "p.yaml"), []byte("stages: [{read: {uri: ../raw}, write: {uri: out}}]"), 0o666))
+	t.Chdir(link)
+	for _, path := range []string{"p.yaml", filepath.Join(link, "p.yaml"), "../jobs/p.yaml"} {
+		file, err := pipeline.Load(path, nil)
+		require.NoError(t, err)
+		require.Equal(t, pipeline.URIs{filepath.Join(root, "project", "raw")}, file.Pipeline.Stages[0].Read.URI, path)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -26,17 +27,25 @@ func (e Expression) MarshalJSON() ([]byte, error) {
 	return json.Marshal(string(e))
 }
 
-// Duration is a length of time, written as text such as "90s" or "1h30m".
+// Duration is a length of time, written as text such as "90s", "1h30m" or "7d".
 type Duration time.Duration
 
 // MarshalText implements [encoding.TextMarshaler].
 func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
 
+// leadingDays matches the unit that Go lacks, also as Lance's configuration spells it.
+var leadingDays = regexp.MustCompile(`^(\d{1,6}) ?d(?:ays?)? ?`)
+
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
+	inHours := string(text)
+	if match := leadingDays.FindStringSubmatch(inHours); match != nil {
+		days, _ := strconv.Atoi(match[1])
+		inHours = fmt.Sprintf("%dh%s", 24*days, inHours[len(match[0]):])
+	}
+	parsed, err := time.ParseDuration(inHours)
 	if err != nil {
-		return fmt.Errorf("%q is not a duration such as 90s, 10m or 24h", text)
+		return fmt.Errorf("%q is not a duration such as 90s, 24h or 7d", text)
 	}
 	*d = Duration(parsed)
 	return nil

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -11,10 +10,11 @@ import (
 	"github.com/lanceflow/lanceflow/internal/engine"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
 )
 
 func newGCCommand() *cobra.Command {
-	var olderThan time.Duration
+	var olderThan pipeline.Duration
 	var dryRun bool
 	command := &cobra.Command{
 		Use:   "gc URI",
@@ -31,7 +31,7 @@ its job again starts that stage over. Committed files and recent ones are never 
 			} else if olderThan < 0 {
 				return usagef("--older-than cannot be negative")
 			}
-			collection, err := engine.Collect(command.Context(), target, time.Now().Add(-olderThan), dryRun)
+			collection, err := engine.Collect(command.Context(), target, time.Now().Add(-time.Duration(olderThan)), dryRun)
 			verb, out := "removed", command.OutOrStdout()
 			if dryRun {
 				verb = "would remove"
@@ -51,16 +51,10 @@ its job again starts that stage over. Committed files and recent ones are never 
 			return err
 		},
 	}
-	command.Flags().DurationVar(&olderThan, "older-than", 7*24*time.Hour, "how long a stage must have been idle")
+	command.Flags().TextVar(&olderThan, "older-than", pipeline.Duration(7*24*time.Hour), "the `DURATION` for which a stage must have been idle, such as 12h or 3d")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be removed, and change nothing")
 	return command
 }
 
 // absolute returns the one spelling of a location that was given on the command line.
-func absolute(uri string) (string, error) {
-	uri, err := storage.Normalize(uri)
-	if err != nil || storage.IsAbs(uri) {
-		return uri, err
-	}
-	return filepath.Abs(uri)
-}
+func absolute(uri string) (string, error) { return storage.Absolute(uri) }

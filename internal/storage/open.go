@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 )
@@ -59,8 +60,29 @@ func parseAbs(uri string) (location, error) {
 	if err != nil || !l.isLocal() {
 		return l, err
 	}
-	if l.path, err = filepath.Abs(l.path); err != nil {
-		return l, fmt.Errorf("resolve %s: %w", uri, err)
+	if !filepath.IsAbs(l.path) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return l, fmt.Errorf("resolve %s: %w", uri, err)
+		}
+		l.path = Resolve(dir, l.path)
 	}
 	return l, nil
+}
+
+// Absolute returns the spelling of uri that means the same in every process.
+func Absolute(uri string) (string, error) {
+	l, err := parseAbs(uri)
+	return l.String(), err
+}
+
+// Resolve joins a local folder and a relative path. As in every other program, a leading ".."
+// leaves the real folder, not the symbolic link by which it was reached.
+func Resolve(dir, relative string) string {
+	if !filepath.IsLocal(relative) {
+		if target, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = target
+		}
+	}
+	return filepath.Join(dir, relative)
 }

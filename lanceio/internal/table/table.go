@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 
 	"gocloud.dev/blob"
@@ -49,15 +48,6 @@ func (a Access) external(ctx context.Context, uri string) (storage.Store, error)
 	return storage.OpenWith(ctx, uri, a.StoreOptions)
 }
 
-// Absolute returns the spelling of uri that means the same in every process.
-func Absolute(uri string) (string, error) {
-	uri, err := storage.Normalize(uri)
-	if err != nil || storage.IsAbs(uri) {
-		return uri, err
-	}
-	return filepath.Abs(uri)
-}
-
 // Table is the folder of a dataset, which need not exist.
 type Table struct {
 	URI    string
@@ -71,7 +61,7 @@ type Table struct {
 func Open(ctx context.Context, uri string, access Access) (*Table, error) {
 	if access.Bucket == nil {
 		var err error
-		if uri, err = Absolute(uri); err != nil {
+		if uri, err = storage.Absolute(uri); err != nil {
 			return nil, err
 		}
 	}

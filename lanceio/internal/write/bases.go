@@ -5,7 +5,6 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/storage"
-	"github.com/lanceflow/lanceflow/lanceio/internal/table"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )
 
@@ -39,8 +38,8 @@ func (b Base) samePlace(other Base) bool {
 }
 
 func samePath(a, b string) bool {
-	absoluteA, errA := table.Absolute(a)
-	absoluteB, errB := table.Absolute(b)
+	absoluteA, errA := storage.Absolute(a)
+	absoluteB, errB := storage.Absolute(b)
 	return a == b || errA == nil && errB == nil && absoluteA == absoluteB
 }
 
@@ -82,7 +81,7 @@ func (p *Plan) resolveBases(params Params, stored []*tablepb.BasePath) error {
 func (p *Plan) setInitialBases(bases, existing []Base) error {
 	for _, base := range bases {
 		var err error
-		if base.Path, err = table.Absolute(base.Path); err != nil {
+		if base.Path, err = storage.Absolute(base.Path); err != nil {
 			return failure.Invalid.Errorf("initial_bases: the path of base %d: %w", base.ID, err)
 		}
 		if base.ID == 0 {

@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 )
@@ -35,7 +34,7 @@ func JSONLines(out io.Writer, rows array.RecordReader) error {
 // After a read error it leaves out the end-of-stream marker.
 func Arrow(out io.Writer, rows array.RecordReader) error {
 	buffered := bufio.NewWriterSize(out, bufferBytes)
-	stream := ipc.NewWriter(buffered, ipc.WithSchema(rows.Schema()), ipc.WithAllocator(arrowx.Pool))
+	stream := arrowx.NewStreamWriter(buffered, rows.Schema())
 	for rows.Next() {
 		if err := stream.Write(rows.RecordBatch()); err != nil {
 			return err

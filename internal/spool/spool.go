@@ -43,7 +43,7 @@ func (f File) Exists(ctx context.Context, store storage.Store) (bool, error) {
 // Writer gathers batches of one schema.
 type Writer struct {
 	out     output
-	batches *ipc.Writer
+	batches *arrowx.StreamWriter
 }
 
 // NewWriter does no I/O.
@@ -54,7 +54,7 @@ func NewWriter(ctx context.Context, store storage.Store, name string, upload sto
 // Write copies a batch.
 func (w *Writer) Write(batch arrow.RecordBatch) error {
 	if w.batches == nil {
-		w.batches = ipc.NewWriter(&w.out, ipc.WithSchema(batch.Schema()), ipc.WithAllocator(arrowx.Pool))
+		w.batches = arrowx.NewStreamWriter(&w.out, batch.Schema())
 	}
 	return w.batches.Write(batch)
 }

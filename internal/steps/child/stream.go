@@ -46,7 +46,7 @@ func reportedError(schema *arrow.Schema) error {
 type inputStream struct {
 	pipe     *os.File
 	buffered *bufio.Writer
-	encoder  *ipc.Writer
+	encoder  *arrowx.StreamWriter
 	sending  sync.WaitGroup
 	written  int64 // since the start of the last batch
 	broken   bool
@@ -68,7 +68,7 @@ func (s *inputStream) Write(data []byte) (int, error) {
 // send writes a batch in the background. A broken pipe is no error here: the child's exit says more.
 func (s *inputStream) send(batch arrow.RecordBatch) <-chan error {
 	if s.encoder == nil {
-		s.encoder = ipc.NewWriter(s.buffered, ipc.WithSchema(batch.Schema()), ipc.WithAllocator(arrowx.Pool))
+		s.encoder = arrowx.NewStreamWriter(s.buffered, batch.Schema())
 	}
 	s.written = 0
 	sent := make(chan error, 1)
@@ -131,6 +131,10 @@ func (s *outputStream) Read(data []byte) (n int, err error) {
 
 func readStream(output *bufio.Reader, replies chan<- reply) error {
 	options := []ipc.Option{ipc.WithAllocator(arrowx.Pool), ipc.WithBodySizeLimit(maxReplyBytes)}
+	// Asked first, so that the reader does not bury the plain message under its own.
+	if err := expectMessage(output); err != nil {
+		return err
+	}
 	stream, err := ipc.NewReaderFromMessageReader(textGuard{ipc.NewMessageReader(output, options...), output}, options...)
 	if err != nil {
 		return err
@@ -170,18 +174,25 @@ type textGuard struct {
 }
 
 func (g textGuard) Message() (*ipc.Message, error) {
+	if err := expectMessage(g.output); err != nil {
+		return nil, err
+	}
+	return g.MessageReader.Message()
+}
+
+func expectMessage(output *bufio.Reader) error {
 	const messageStart = 0xff
-	first, err := g.output.Peek(1)
+	first, err := output.Peek(1)
 	if err != nil {
-		return nil, io.ErrUnexpectedEOF
+		return io.ErrUnexpectedEOF
 	}
 	if first[0] == messageStart {
-		return g.MessageReader.Message()
+		return nil
 	}
-	text, _ := g.output.Peek(min(g.output.Buffered(), 200))
+	text, _ := output.Peek(min(output.Buffered(), 200))
 	if bytes.HasPrefix(text, []byte("ARROW1")) {
-		return nil, fault.Contractf("wrote the Arrow IPC file format on stdout: write the stream format instead")
+		return fault.Contractf("wrote the Arrow IPC file format on stdout: write the stream format instead")
 	}
 	text, _, _ = bytes.Cut(text, []byte{messageStart})
-	return nil, fault.Contractf("printed %q on stdout, which must carry only the Arrow IPC stream: print to stderr instead", text)
+	return fault.Contractf("printed %q on stdout, which must carry only the Arrow IPC stream: print to stderr instead", text)
 }

@@ -3,6 +3,7 @@ package transform
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -79,8 +80,12 @@ func decodeRows[In any](batch arrow.RecordBatch) ([]In, error) {
 			return nil, fault.Contractf("%s wants the column %q, but the step's inputs are %s (a tag such as `arrow:\"name\"` names a field's column)",
 				reflect.TypeFor[In](), field.Name, strings.Join(arrowx.FieldNames(batch.Schema()), ", "))
 		}
-		// A cast lets an int32 column fill a float64 field. Whatever cannot be cast is for arreflect to judge.
 		columns[i] = batch.Column(found[0])
+		if path, found := missingField(field.Type, columns[i].DataType()); found {
+			return nil, fault.Contractf("%s wants the field %q, but the column is %s (nested fields need tags too)",
+				reflect.TypeFor[In](), field.Name+path, arrowx.FormatType(columns[i].DataType()))
+		}
+		// A cast lets an int32 column fill a float64 field. Whatever cannot be cast is for arreflect to judge.
 		if converted, err := arrowx.Cast(nil, columns[i], field.Type); err == nil {
 			defer converted.Release()
 			columns[i] = converted
@@ -96,22 +101,59 @@ func decodeRows[In any](batch arrow.RecordBatch) ([]In, error) {
 	return rows, nil
 }
 
+// missingField returns the path of a struct field that wanted has and actual lacks, which arreflect would leave zero.
+func missingField(wanted, actual arrow.DataType) (path string, found bool) {
+	switch wanted := wanted.(type) {
+	case *arrow.MapType:
+		if actual, ok := actual.(*arrow.MapType); ok {
+			return missingField(wanted.ItemType(), actual.ItemType())
+		}
+	case arrow.ListLikeType:
+		if actual, ok := actual.(arrow.ListLikeType); ok {
+			return missingField(wanted.Elem(), actual.Elem())
+		}
+	case *arrow.StructType:
+		actual, ok := actual.(*arrow.StructType)
+		if !ok {
+			break
+		}
+		for _, field := range wanted.Fields() {
+			other, has := actual.FieldByName(field.Name)
+			if !has {
+				return "." + field.Name, true
+			} else if path, found := missingField(field.Type, other.Type); found {
+				return "." + field.Name + path, true
+			}
+		}
+	}
+	return "", false
+}
+
 // encodeRows returns the results, each with the ID of the input row at its place in sources.
 func encodeRows[Out any](results []Out, input arrow.RecordBatch, sources []int32) (arrow.RecordBatch, error) {
 	encoded, err := arreflect.RecordFromSlice(results, nil)
 	if err != nil {
 		return nil, fault.Contractf("cannot make columns from %s: %w", reflect.TypeFor[Out](), err)
 	}
-	found := input.Schema().FieldIndices(RowIDColumn)
-	if len(found) == 0 {
-		return encoded, nil // A user's own test need not supply IDs.
-	}
 	defer encoded.Release()
-	ids, err := arrowx.Take(nil, input.Column(found[0]), sources)
-	if err != nil {
-		return nil, err
+	fields, columns := encoded.Schema().Fields(), slices.Clone(encoded.Columns())
+	for i, field := range fields {
+		if index, found := timeField[Out](field); found {
+			if columns[i], err = encodeTimes(results, index); err != nil {
+				return nil, Permanent(fmt.Errorf("column %q: %w", field.Name, err))
+			}
+			defer columns[i].Release()
+			fields[i].Type = columns[i].DataType()
+		}
 	}
-	defer ids.Release()
-	schema := arrow.NewSchema(append(encoded.Schema().Fields(), input.Schema().Field(found[0])), nil)
-	return array.NewRecordBatch(schema, append(slices.Clone(encoded.Columns()), ids), int64(len(results))), nil
+	// A user's own test need not supply IDs.
+	if found := input.Schema().FieldIndices(RowIDColumn); len(found) > 0 {
+		ids, err := arrowx.Take(nil, input.Column(found[0]), sources)
+		if err != nil {
+			return nil, err
+		}
+		defer ids.Release()
+		fields, columns = append(fields, input.Schema().Field(found[0])), append(columns, ids)
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(results))), nil
 }

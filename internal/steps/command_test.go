@@ -177,6 +177,20 @@ func TestFailuresOfChildrenSayWhich(t *testing.T) {
 	}
 }
 
+func TestAMissingProgramIsKnownBeforeAnyRow(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "model"), nil, 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "script"), nil, 0o600))
+	for program, exists := range map[string]bool{"sh": true, "./model": true, dir + "/model": true, "model": false, "./absent": false, "./script": false} {
+		err := workerWith(t, transform.Command([]string{program}, dir)).Has("f")
+		if exists {
+			require.NoError(t, err)
+		} else {
+			requireFailure(t, err, failure.Transform, `transform "f" could not start`, program)
+		}
+	}
+}
+
 func TestTwoRepliesToOneBatch(t *testing.T) {
 	w := workerWith(t, byHand(t, `
 out = out.append_column("__source_row_id", batch["__source_row_id"])
@@ -185,6 +199,27 @@ writer.write_batch(out)`))
 	err := w.failure(mapToY(`"batch_size": 2`), w.counting(0, 6, 6))
 	requireFailure(t, err, failure.Transform)
 	require.Regexp(t, "more batches than it read|foreign row ID", err.Error())
+}
+
+func TestOutputAfterTheOnlyReply(t *testing.T) {
+	for phrase, rest := range map[string]string{
+		"more batches than it read": `out.slice(2).serialize().to_pybytes()`,
+		`printed "done"`:            `b"done"`,
+	} {
+		w := workerWith(t, byHand(t, `
+out = out.append_column("__source_row_id", batch["__source_row_id"])
+os.write(1, out.schema.serialize().to_pybytes() + out.slice(0, 2).serialize().to_pybytes() + `+rest+`)
+continue`))
+		requireFailure(t, w.failure(mapToY(""), w.counting(0, 4, 4)), failure.Transform, phrase)
+	}
+}
+
+func TestAChildSeesNearlyEqualDictionaries(t *testing.T) {
+	w, schema := workerWith(t, byHand(t, `out = pa.record_batch({"y": [round(x * 1e6) for x in xs]})`)), schemaOf(t, "x: dictionary<int32, float64>")
+	for _, millionths := range []string{"1", "2"} {
+		rows := w.rows(mapToY(""), w.fromJSON(schema, `[{"x": `+millionths+`e-6}]`))
+		require.Equal(t, map[string]bool{millionths: true}, distinctLastValues(rows))
+	}
 }
 
 func TestSkipSurvivesCrashes(t *testing.T) {

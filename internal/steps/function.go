@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/steps/child"
 	"github.com/lanceflow/lanceflow/internal/steps/fault"
 	"github.com/lanceflow/lanceflow/transform"
@@ -94,9 +98,48 @@ func (f *function) do(ctx context.Context, call child.Call) (time.Duration, erro
 	reply, err := callWithTimeout(ctx, fn, call.Batch, call.Timeout)
 	if err == nil {
 		defer reply.Release()
-		err = call.Accept(reply)
+		if err = checkText(reply, call.Batch); err == nil {
+			err = call.Accept(reply)
+		}
 	}
 	return time.Since(began), err
+}
+
+// checkText refuses what a Go string can hold but Arrow's cannot. Once stored, it would make the column unreadable.
+func checkText(reply, input arrow.RecordBatch) error {
+	for i, values := range reply.Columns() {
+		if slices.Contains(input.Columns(), values) {
+			continue
+		}
+		if text, found := invalidText(values.Data()); found {
+			return failure.Transform.Errorf("returned text that is not UTF-8 in column %q: %.60q (was a string cut within a character? Raw bytes need a []byte)",
+				reply.ColumnName(i), text)
+		}
+	}
+	return nil
+}
+
+func invalidText(data arrow.ArrayData) (text string, found bool) {
+	values := array.MakeFromData(data)
+	defer values.Release()
+	switch values := values.(type) {
+	case array.StringLike:
+		for i := range values.Len() {
+			if values.IsValid(i) && !utf8.ValidString(values.Value(i)) {
+				return values.Value(i), true
+			}
+		}
+	case *array.Dictionary:
+		return invalidText(values.Dictionary().Data())
+	case array.ExtensionArray:
+		return invalidText(values.Storage().Data())
+	}
+	for _, child := range data.Children() {
+		if text, found := invalidText(child); found {
+			return text, true
+		}
+	}
+	return "", false
 }
 
 func callWithTimeout(parent context.Context, fn transform.Func, batch arrow.RecordBatch, timeout time.Duration) (arrow.RecordBatch, error) {

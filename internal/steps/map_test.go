@@ -313,3 +313,28 @@ func TestTypedRows(t *testing.T) {
 			`[{"score": 5, "tags": ["a", "b"], "note": "n", "seen": "2026-03-04"}, {"score": -1}, {"seen": "9999-12-31"}]`))
 	require.Equal(t, []string{"[5,2] n 2026", "[0,0] (null) 9999"}, rows)
 }
+
+func TestTypedRowsReturnTimes(t *testing.T) {
+	type row struct {
+		At *time.Time `arrow:"at"`
+	}
+	w := workerWith(t, transform.Rows(func(_ context.Context, in row) (row, error) { return in, nil }))
+	for declared, values := range map[string]string{
+		"timestamp[us, UTC]": `[{"at": "9999-12-31T00:00:00.000001Z"}, {}, {"at": "0001-01-01T00:00:00Z"}]`,
+		"timestamp[ns, UTC]": `[{"at": "1969-12-31T23:59:59.000000001Z"}]`,
+		"timestamp[s, UTC]":  `[{"at": "2026-01-02T03:04:05Z"}]`,
+	} {
+		schema := schemaOf(t, "at: "+declared)
+		require.Equal(t, w.rows(`[]`, w.fromJSON(schema, values)),
+			w.rows(`[{"map": {"transform": "f", "outputs": [{"name": "at", "type": "`+declared+`"}]}}]`, w.fromJSON(schema, values)))
+	}
+}
+
+func TestTypedRowsRefuseAMisspeltNestedField(t *testing.T) {
+	type in struct {
+		Boxes []struct{ Width int } `arrow:"boxes"`
+	}
+	w := workerWith(t, transform.Rows(func(context.Context, in) (yRow, error) { return yRow{}, nil }))
+	err := w.failure(mapToY(""), w.fromJSON(schemaOf(t, "boxes: list<struct<width: int32>>"), `[{"boxes": [{"width": 3}]}]`))
+	requireFailure(t, err, failure.Transform, `wants the field "boxes.Width"`)
+}

@@ -54,8 +54,20 @@ func NewRuntime(transforms transform.Registry, log *slog.Logger) *Runtime {
 	return rt
 }
 
-// Has returns an error, listing the transforms that there are, unless one has this name.
+// command is a transform that runs as child processes.
+type command interface{ Program() child.Program }
+
+// Has returns an error unless there is a transform of this name, and its program if it is a command.
 func (rt *Runtime) Has(name string) error {
+	if command, ok := rt.transforms[name].(command); ok {
+		if err := command.Program().Check(); err != nil {
+			return failure.Transform.Errorf("transform %q could not start: %w", name, err)
+		}
+	}
+	return rt.knows(name)
+}
+
+func (rt *Runtime) knows(name string) error {
 	if rt.transforms[name] != nil {
 		return nil
 	}
@@ -77,7 +89,7 @@ func (rt *Runtime) Close() {
 
 func (rt *Runtime) model(o *op) (*model, error) {
 	call := o.call
-	if err := rt.Has(call.transform); err != nil {
+	if err := rt.knows(call.transform); err != nil {
 		return nil, err
 	}
 	outputs := arrowx.MarshalSchema(call.outputs)
@@ -91,7 +103,7 @@ func (rt *Runtime) model(o *op) (*model, error) {
 		return m, nil
 	}
 	m, log := &model{retire: func() {}}, rt.log.With("transform", call.transform)
-	if command, ok := rt.transforms[call.transform].(interface{ Program() child.Program }); ok {
+	if command, ok := rt.transforms[call.transform].(command); ok {
 		pool := child.NewPool(rt.life, command.Program(), []string{
 			"LANCEFLOW_PARAMS=" + call.params,
 			"LANCEFLOW_TRANSFORM_VERSION=" + call.version,

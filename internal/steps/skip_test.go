@@ -57,6 +57,16 @@ func TestSkipOmitsAVectorOfTheWrongLength(t *testing.T) {
 		w.rows(`[{"map": {"transform": "f", "on_error": "skip", "outputs": [{"name": "v", "type": "fixed_size_list<float32, 2>"}]}}]`, w.counting(1, 4, 3)))
 }
 
+func TestTextThatIsNotUTF8IsOneRowsFault(t *testing.T) {
+	type cut struct {
+		Parts []string `arrow:"parts"`
+	}
+	w := workerWith(t, transform.Rows(func(_ context.Context, row xRow) (cut, error) { return cut{[]string{"aé"[:row.X]}}, nil }))
+	const step = `[{"map": {"transform": "f", "on_error": %q, "outputs": [{"name": "parts", "type": "list<string>"}]}}]`
+	requireFailure(t, w.failure(fmt.Sprintf(step, "fail"), w.counting(1, 4, 3)), failure.Transform, `not UTF-8 in column "parts"`)
+	require.Equal(t, []string{`1 ["a"]`, `3 ["aé"]`}, w.rows(fmt.Sprintf(step, "skip"), w.counting(1, 4, 3)))
+}
+
 func TestOnlyAWholeStageOfBadRowsFails(t *testing.T) {
 	w := workerWith(t, failingOn(0, func(x int64) bool { return x < 50 }))
 	_, allBad, err := w.run(skipping, w.counting(0, 50, 50), steps.RunOptions{})

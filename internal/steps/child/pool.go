@@ -18,12 +18,6 @@ import (
 // idleLifetime frees the memory, often a GPU's, of a model that no job uses any more.
 const idleLifetime = 30 * time.Minute
 
-// Program says what to run.
-type Program struct {
-	Argv []string
-	Dir  string
-}
-
 // Pool keeps warm processes of one program, all with the same environment and input schema.
 type Pool struct {
 	life    context.Context

@@ -25,6 +25,8 @@ const (
 	exitGrace = 3 * time.Second
 	// drainGrace bounds the reading of a dead process's pipes, which a daemon that it started may hold open.
 	drainGrace = 2 * time.Second
+	// surplusWait is how long to listen for more output after a reply.
+	surplusWait = 50 * time.Millisecond
 )
 
 var errExited = errors.New("exited")
@@ -39,7 +41,8 @@ type process struct {
 	expiry  *time.Timer
 	stopped func()
 
-	warm bool // it has replied before
+	warm       bool // it has replied before
+	hasResized bool // with another number of rows than it was sent
 
 	// unread is our copy of the child's stdin. What is left in it shows whether a failure can be the last batch's fault.
 	unread       *os.File
@@ -49,7 +52,7 @@ type process struct {
 // start runs the program. The process counts in running until it is stopped.
 func start(program Program, env []string, log *slog.Logger, running *sync.WaitGroup) (*process, error) {
 	if len(program.Argv) == 0 {
-		return nil, failure.Transform.Errorf("its command is empty")
+		return nil, failure.Transform.Wrap(errNoCommand)
 	}
 	cmd := exec.Command(program.Argv[0], program.Argv[1:]...)
 	cmd.Dir = program.Dir
@@ -149,6 +152,9 @@ func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch, timeout
 			err = context.Cause(ctx)
 		}
 	}
+	if err == nil {
+		err = p.checkSurplus(answer.NumRows() != batch.NumRows())
+	}
 	if err != nil && answer != nil {
 		answer.Release()
 		answer = nil
@@ -157,7 +163,29 @@ func (p *process) exchange(ctx context.Context, batch arrow.RecordBatch, timeout
 	return answer, err
 }
 
-var errExtraReply = fault.Contractf("wrote more batches than it read: it must answer each batch with exactly one")
+var errExtraReply = fault.Contractf("wrote more batches than it read: it must answer each batch with exactly one " +
+	"(pyarrow's write_table writes one for each chunk, so combine them first)")
+
+// checkSurplus catches a reply that comes in several batches, whose first would pass for one that drops rows.
+// The next call would notice too, but there may be none. Since it costs a wait, only the first reply
+// of a process is checked, and the first with another number of rows.
+func (p *process) checkSurplus(isResized bool) error {
+	if p.warm && (p.hasResized || !isResized) {
+		return nil
+	}
+	p.hasResized = isResized
+	select {
+	case next := <-p.replies:
+		if next.batch != nil {
+			next.batch.Release()
+			return errExtraReply
+		} else if fault.IsFatal(next.err) {
+			return next.err
+		}
+	case <-time.After(surplusWait):
+	}
+	return nil
+}
 
 // outputEnded tells a crash from a broken stream.
 func (p *process) outputEnded(err error) error {

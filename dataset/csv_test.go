@@ -89,6 +89,14 @@ func TestCSVFromPandas(t *testing.T) {
 	csvJob(t, ",0,1\n0,5,6\n1,,\n").gives(t, tableOf(t, `column0: int64, "0": int64, "1": int64`, `[{"column0":0,"0":5,"1":6},{"column0":1}]`))
 }
 
+func TestCSVRowsOfNulls(t *testing.T) {
+	const fields = "a: int64, b: int64"
+	csvJob(t, "a,b\n,\n,\n1,2\n,\n").gives(t, tableOf(t, fields, `[{},{},{"a":1,"b":2},{}]`))
+	j := csvJob(t, "a,b\n1,2\n,\n,\n")
+	j.open.Schema = schemaOf(t, fields)
+	j.gives(t, tableOf(t, fields, `[{"a":1,"b":2},{},{}]`))
+}
+
 func TestCSVDeclaredTypes(t *testing.T) {
 	const fields = "zip: int32, n: string, d: decimal128(5, 2), b: bool, t: time32[ms], v: fixed_size_list<float32, 2>, absent: int8"
 	j := csvJob(t, "n,zip,d,b,t,v\n1,007,-1.5,1,10:30:00.5,\"[1, 2]\"\n,,,,,\n")
@@ -108,6 +116,7 @@ func TestCSVThatIsAmbiguousOrBroken(t *testing.T) {
 		"a;b\n0,5;x\n1.234,5;x\n":   "thousands separators",
 		"a,b\n1,caf\xe9\n":          "line 2: the text is not UTF-8",
 		"id,n\n1,2\nTotal,2\n":      "row of totals",
+		"a,b\n,\n1,2\n,\n,\n":       "line 4: the file ends in 2 lines of only delimiters",
 		"1,x\n2,y\n":                "line 1 looks like data",
 		"a;b\n1.234;x\n":            "may separate thousands",
 		"PK\x03\x04rest":            "spreadsheet",

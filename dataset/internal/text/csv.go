@@ -27,6 +27,7 @@ func (f csvFile) Survey(_ context.Context, options format.SurveyOptions) (format
 		return format.Layout{}, err
 	}
 	defer r.source.close()
+	r.keepsEmptyEnd = options.Infer == nil
 	samples := make([]*columnSample, r.width)
 	for i := range samples {
 		samples[i] = &columnSample{dataType: arrow.Null, decimal: r.decimalMark()}
@@ -80,6 +81,7 @@ func (f csvFile) Read(_ context.Context, request format.Request) (format.Batches
 	}
 	builder := array.NewRecordBuilder(request.Allocator, arrow.NewSchema(fields, nil))
 	rows := &csvRows{records: r, positions: positions}
+	r.keepsEmptyEnd = request.Declared
 	for i, field := range fields {
 		rows.columns = append(rows.columns, cellAppender(field, builder.Field(i), r.decimalMark(), request.Declared))
 	}

@@ -25,6 +25,11 @@ type records struct {
 	header     []string // "" for a column that must stay empty; nil for an empty file
 	headerLine int
 	width      int // up to the last named column
+
+	// A line of only delimiters is how a row of nulls is written. Several at the end are more likely a spreadsheet's unused rows.
+	emptyRows     int // since the last row with a value
+	firstEmpty    int // the line where they begin
+	keepsEmptyEnd bool
 }
 
 func openRecords(in format.Input, fetchBytes int64) (*records, error) {
@@ -110,8 +115,16 @@ func (r *records) next() ([]string, error) {
 	for err == nil && len(cells) < r.width && isBlank(cells) {
 		cells, err = r.read()
 	}
-	if err != nil {
+	if err == io.EOF && r.emptyRows > 1 && !r.keepsEmptyEnd { //nolint:errorlint // a wrapped one is a failed read
+		return nil, fmt.Errorf("line %d: the file ends in %d lines of only delimiters, as spreadsheets leave them: "+
+			"remove them, or declare a schema to read them as rows of empty cells", r.firstEmpty, r.emptyRows)
+	} else if err != nil {
 		return nil, err
+	}
+	if r.width == 1 || !isBlank(cells) {
+		r.emptyRows = 0
+	} else if r.emptyRows++; r.emptyRows == 1 {
+		r.firstEmpty, _ = r.reader.FieldPos(0)
 	}
 	if len(cells) < r.width {
 		return nil, r.errorAt(0, fmt.Errorf("the row has %d cells, but the header on line %d has %d", len(cells), r.headerLine, r.width))

@@ -64,6 +64,7 @@ var lanceProjections = []string{
 	"CAST(g AS STRING)", "CAST(f AS STRING)", "CAST(d AS STRING)", "CAST(ts AS STRING)", "CAST(ny AS STRING)", "CAST(day AS STRING)",
 	"CAST(ny AS DATE)", "CAST(day AS TIMESTAMP)", "CAST(ts AS BIGINT)", "TRY_CAST(u AS BIGINT)", "ts - ts", "day - day",
 	"date_part('hour', ny)", "date_part('week', day)", "date_part('dow', ts)", "tags[2]", "array_length(tags)",
+	"date_trunc('quarter', ts)", "date_trunc('week', ny)", "date_trunc('day', ny)", "date_trunc('hour', ny)", "date_trunc('second', ts)",
 }
 
 func lanceFilter(rng *rand.Rand, depth int) string {

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"fmt"
 	"math/big"
 	"regexp"
 	"strings"
@@ -200,5 +201,45 @@ func DatePart(part func(time.Time) int) Func {
 			out.Ints[i] = int64(part(moment(args[0].Int(i))))
 		}
 		return out, nil
+	}
+}
+
+// DatePeriods give the start of the period that holds a moment, in that moment's zone.
+var DatePeriods = map[string]func(time.Time) time.Time{
+	"year":    func(t time.Time) time.Time { return midnight(t, time.January, 1) },
+	"quarter": func(t time.Time) time.Time { return midnight(t, t.Month()-(t.Month()-1)%3, 1) },
+	"month":   func(t time.Time) time.Time { return midnight(t, t.Month(), 1) },
+	"week":    func(t time.Time) time.Time { return midnight(t, t.Month(), t.Day()-(int(t.Weekday())+6)%7) },
+	"day":     func(t time.Time) time.Time { return midnight(t, t.Month(), t.Day()) },
+	// An hour comes twice when clocks are put back, so these go back from the moment instead of naming a time of day.
+	"hour":   func(t time.Time) time.Time { return secondsBefore(t, t.Minute()*60+t.Second()) },
+	"minute": func(t time.Time) time.Time { return secondsBefore(t, t.Second()) },
+	"second": func(t time.Time) time.Time { return secondsBefore(t, 0) },
+}
+
+// midnight returns the first moment of a day in t's year and zone.
+func midnight(t time.Time, month time.Month, day int) time.Time {
+	start := time.Date(t.Year(), month, day, 0, 0, 0, 0, t.Location())
+	if start.Hour() > 12 { // Clocks skipped that midnight, and this is the evening before.
+		_, start = start.ZoneBounds()
+	}
+	return start
+}
+
+func secondsBefore(t time.Time, seconds int) time.Time {
+	return time.Unix(t.Unix()-int64(seconds), 0).In(t.Location())
+}
+
+// DateTrunc returns the kernel that goes to the start of one of [DatePeriods].
+func DateTrunc(start func(time.Time) time.Time) Func {
+	return func(c *Call, args []*vector.Vector) (*vector.Vector, error) {
+		out, moment := c.result(), clock(args[0].Type)
+		set := momentSetter(out)
+		return out, c.each(func(i int) error {
+			if !set(i, start(moment(args[0].Int(i)))) {
+				return fmt.Errorf("the period of %s starts before the range of its type", show(args[0], i))
+			}
+			return nil
+		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
@@ -102,6 +103,11 @@ func (b Binder) unknownFunction(source *syntax.Node) error {
 		return source.Errorf("a list of values can only follow array_has_any or array_has_all")
 	case "now", "current_date", "current_timestamp", "random", "uuid":
 		return source.Errorf("%s() is not available: an expression must give the same result each time it is computed", source.Text)
+	case "date", "to_date", "to_timestamp":
+		return source.Errorf("there is no function %s: write CAST(x AS DATE) or CAST(x AS TIMESTAMP)", source.Text)
+	}
+	if kernel.DateParts[source.Text] != nil {
+		return source.Errorf("there is no function %s: write date_part('%[1]s', x)", source.Text)
 	}
 	names := slices.Concat(syntax.Operators(), slices.Sorted(maps.Keys(builtins)), slices.Sorted(maps.Keys(b.Functions)))
 	return source.Errorf("unknown function or operator %q%s", source.Text, arrowx.Suggest(source.Text, names))

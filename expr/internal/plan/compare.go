@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
@@ -20,6 +22,8 @@ func makeComparable(source *syntax.Node, a, b *Node) (left, right *Node, err err
 	hint := ""
 	if families := [2]vector.Family{min(a.family(), b.family()), max(a.family(), b.family())}; families == [2]vector.Family{vector.Numbers, vector.Strings} {
 		hint = "; text goes in quotes and numbers do not, or use CAST"
+	} else if slices.Contains(families[:], vector.Strings) && !slices.Contains(families[:], vector.Incomparable) {
+		hint = "; write the value as 'text', or use CAST"
 	}
 	return nil, nil, source.Errorf("cannot compare %s with %s%s", describe(a), describe(b), hint)
 }

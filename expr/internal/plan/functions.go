@@ -73,7 +73,8 @@ var builtins = withAliases(map[string]builtin{
 	"power pow": simple(2, operation{kernel: kernel.Power}, float64Type, asFloat, asFloat),
 	"isnan":     simple(1, operation{kernel: kernel.IsNaN, rule: isNaNRule}, boolType, asFloat),
 
-	"date_part": {2, 2, bindDatePart},
+	"date_part":  {2, 2, bindDatePart},
+	"date_trunc": {2, 2, bindDateTrunc},
 
 	"array_length":             {1, 1, bindListLength},
 	"array_has array_contains": {2, 2, bindHas},
@@ -183,16 +184,29 @@ func match(source *syntax.Node, args []*Node, pruning rule, compile func(string)
 }
 
 func bindDatePart(source *syntax.Node, args []*Node) (*Node, error) {
-	part := kernel.DateParts[strings.ToLower(source.Args[0].Text)]
-	if part == nil || !args[0].isLiteral(syntax.String) {
-		return nil, source.Args[0].Errorf("the part must be one of %s", strings.Join(slices.Sorted(maps.Keys(kernel.DateParts)), ", "))
-	}
-	moment, err := expect(args[1], args[1].family() == vector.Instants, arrow.FixedWidthTypes.Date32, "a date or a timestamp")
+	part, moment, err := partAndMoment(source, args, kernel.DateParts)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkZone(moment.source, moment.typ); err != nil {
+	return operation{kernel: kernel.DatePart(part)}.bind(source, int32Type, moment), nil
+}
+
+func bindDateTrunc(source *syntax.Node, args []*Node) (*Node, error) {
+	period, moment, err := partAndMoment(source, args, kernel.DatePeriods)
+	if err != nil {
 		return nil, err
 	}
-	return operation{kernel: kernel.DatePart(part)}.bind(source, int32Type, moment), nil
+	return operation{kernel: kernel.DateTrunc(period), fallible: true}.bind(source, moment.typ, moment), nil
+}
+
+// partAndMoment checks the name of one of parts, and the date or timestamp that follows it.
+func partAndMoment[Part any](source *syntax.Node, args []*Node, parts map[string]Part) (part Part, moment *Node, err error) {
+	part, known := parts[strings.ToLower(source.Args[0].Text)]
+	if !known || !args[0].isLiteral(syntax.String) {
+		return part, nil, source.Args[0].Errorf("the part must be one of %s", strings.Join(slices.Sorted(maps.Keys(parts)), ", "))
+	}
+	if moment, err = expect(args[1], args[1].family() == vector.Instants, arrow.FixedWidthTypes.Date32, "a date or a timestamp"); err != nil {
+		return part, nil, err
+	}
+	return part, moment, checkZone(moment.source, moment.typ)
 }

@@ -32,7 +32,7 @@ func parseJSON(text string) (*Node, error) {
 
 // stringKind says what a bare string means as op's argument number i.
 func stringKind(op string, i int) Kind {
-	if i == 0 && op != List && op != "date_part" || op == And || op == Or {
+	if i == 0 && op != List && op != "date_part" && op != "date_trunc" || op == And || op == Or {
 		return Column
 	}
 	return String
@@ -68,9 +68,9 @@ func fromTuple(tuple []any) *Node {
 	switch {
 	case op == In && (len(operands) != 2 || !endsInList):
 		return Invalidf(`%s needs a column and a list, as in ["in", "id", [1, 2]]`, showJSON(tuple))
-	case op == In:
+	case op == In, op == Between && len(operands) == 2 && endsInList:
 		operands = append(operands[:1:1], last...)
-	case (op == And || op == Or) && len(operands) == 1 && endsInList && !startsWithString(last):
+	case (op == And || op == Or || op == Not) && len(operands) == 1 && endsInList && !startsWithString(last):
 		operands = last
 	}
 	args := make([]*Node, len(operands))

@@ -62,5 +62,6 @@ func (o WriteOptions) SizedFor(uri string, size int64) WriteOptions {
 	const mebibyte = 1 << 20
 	o, limits := o.withDefaults(), limitsOf(uri)
 	part := min((size/limits.maxParts/mebibyte+1)*mebibyte, limits.maxBytes)
-	return WriteOptions{PartBytes: part, Concurrency: int(max(1, int64(o.Concurrency)*o.PartBytes/part))}
+	o.PartBytes, o.Concurrency = part, int(max(1, int64(o.Concurrency)*o.PartBytes/part))
+	return o
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -8,6 +9,8 @@ import (
 )
 
 func startWriteBack(*os.File, int64, int64) {}
+
+func bypassCache(*os.File, bool) error { return errors.ErrUnsupported }
 
 func changeTime(stat fs.FileInfo) int64 { return stat.Sys().(*syscall.Stat_t).Ctimespec.Nano() }
 

@@ -3,11 +3,14 @@
 package storage
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 )
 
 func startWriteBack(*os.File, int64, int64) {}
+
+func bypassCache(*os.File, bool) error { return errors.ErrUnsupported }
 
 func changeTime(fs.FileInfo) int64 { return 0 }
 

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -11,31 +10,22 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
-const (
-	// writeBackBytes is how much a file gathers before the kernel is asked to start writing it out,
-	// so that the disk works while we compute and the final sync has little left to do.
-	writeBackBytes = 8 << 20
-	// maxTempStem keeps a temporary name within the 255 bytes that file systems allow.
-	maxTempStem = 230
-)
+// maxTempStem keeps a temporary name within the 255 bytes that file systems allow.
+const maxTempStem = 230
 
-var (
-	writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
-	errFinished  = errors.New("the object was already committed or aborted")
-)
+var errFinished = errors.New("the object was already committed or aborted")
 
-func (s localStore) Create(ctx context.Context, key string, _ WriteOptions) (Writer, error) {
-	return s.create(ctx, key)
+func (s localStore) Create(ctx context.Context, key string, options WriteOptions) (Writer, error) {
+	return s.create(ctx, key, options)
 }
 
-func (s localStore) create(ctx context.Context, key string) (*localWriter, error) {
+func (s localStore) create(ctx context.Context, key string, options WriteOptions) (*localWriter, error) {
 	name, err := s.path(ctx, key)
 	if err != nil {
 		return nil, err
@@ -48,14 +38,12 @@ func (s localStore) create(ctx context.Context, key string) (*localWriter, error
 	if err != nil {
 		return nil, writeError(name, err)
 	}
-	buffer := writeBuffers.Get().(*bufio.Writer)
-	buffer.Reset(file)
-	return &localWriter{ctx: ctx, name: name, file: file, buffer: buffer}, nil
+	return &localWriter{ctx: ctx, name: name, file: file, buffer: newBlockWriter(file, options.Uncached)}, nil
 }
 
 // PutIfAbsent publishes by hard link, as official Lance does, so the two exclude each other.
 func (s localStore) PutIfAbsent(ctx context.Context, key string, data []byte) error {
-	w, err := s.create(ctx, key)
+	w, err := s.create(ctx, key, WriteOptions{})
 	if err != nil {
 		return err
 	}
@@ -176,12 +164,10 @@ func syncFolder(dir string) error {
 }
 
 type localWriter struct {
-	ctx     context.Context
-	name    string
-	file    *os.File
-	buffer  *bufio.Writer // nil once committed or aborted
-	written int64
-	started int64 // write-back has been started up to here
+	ctx    context.Context
+	name   string
+	file   *os.File
+	buffer *blockWriter // nil once committed or aborted
 }
 
 func (w *localWriter) Write(p []byte) (int, error) {
@@ -192,12 +178,6 @@ func (w *localWriter) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := w.buffer.Write(p)
-	w.written += int64(n)
-	// Whole steps only: a page under write-back can block the next write to it.
-	if end := (w.written - int64(w.buffer.Buffered())) / writeBackBytes * writeBackBytes; end > w.started {
-		startWriteBack(w.file, w.started, end-w.started)
-		w.started = end
-	}
 	return n, writeError(w.name, err)
 }
 
@@ -206,7 +186,7 @@ func (w *localWriter) finish() error {
 	if w.buffer == nil {
 		return errFinished
 	}
-	if err := w.buffer.Flush(); err != nil {
+	if err := w.buffer.finish(); err != nil {
 		return err
 	}
 	// The kernel's file clock ticks too slowly to give two quick versions different stamps.
@@ -232,9 +212,8 @@ func (w *localWriter) Abort() {
 	if w.buffer == nil {
 		return
 	}
+	w.buffer.release()
 	w.file.Close()
 	os.Remove(w.file.Name())
-	w.buffer.Reset(nil)
-	writeBuffers.Put(w.buffer)
 	w.buffer = nil
 }

@@ -77,8 +77,11 @@ type Writer interface {
 	Abort()
 }
 
-// WriteOptions tunes an upload to an object store. Zero values select the defaults.
+// WriteOptions tunes a write. Zero values select the defaults.
 type WriteOptions struct {
+	// PartBytes and Concurrency apply to an object store.
 	PartBytes   int64
 	Concurrency int
+	// Uncached lets a large local file bypass the page cache, which costs more than all else if the data needs no encoding.
+	Uncached bool
 }

@@ -87,14 +87,15 @@ func (d *Decoder) Decode(dst, codes []byte, ends []int64, base int64) (int, erro
 		}
 		return copy(dst, codes), nil
 	}
-	if d.count < escapeCode && !d.knowsAll(codes) {
-		return 0, ErrCodes
-	}
 	written, escaped := 0, 0
 	for at := 0; at < len(codes); at += decodeSpan {
 		span := codes[at:min(at+decodeSpan, len(codes))]
 		out := dst[written:][:len(span)*maxSymbol]
-		end := d.expandPortable(out, span, d.expandFast(out, span, escaped))
+		checked := d.expandFast(out, span, escaped)
+		if d.count < escapeCode && !d.knowsAll(span, checked) {
+			return 0, ErrCodes
+		}
+		end := d.expandPortable(out, span, checked)
 		for ; len(ends) > 0 && ends[0] < int64(at+len(span)); ends = ends[1:] {
 			ends[0] = base + int64(written+d.startOf(uint(ends[0]-int64(at))))
 		}
@@ -109,8 +110,9 @@ func (d *Decoder) Decode(dst, codes []byte, ends []int64, base int64) (int, erro
 	return written, nil
 }
 
-func (d *Decoder) knowsAll(codes []byte) bool {
-	for i := 0; i < len(codes); i++ {
+// knowsAll reports whether the table has every code from the cursor on.
+func (d *Decoder) knowsAll(codes []byte, from cursor) bool {
+	for i := from.code + from.escaped/256; i < len(codes); i++ {
 		if int(codes[i]) >= d.count {
 			if codes[i] != escapeCode {
 				return false

@@ -4,6 +4,7 @@ package fsst
 
 // expandFast decodes a span as far as it has whole runs of 16 codes, as [Decoder.expandPortable] would.
 // It takes any byte after a 255 for an escaped one, and so decodes nothing of a span that escapes a 255.
+// Nor does it decode a span with an unknown code.
 func (d *Decoder) expandFast(dst, codes []byte, escaped int) cursor {
 	n := len(codes) &^ 15
 	if n == 0 || !findEntries(d, &codes[0], n, escaped) {
@@ -13,7 +14,7 @@ func (d *Decoder) expandFast(dst, codes []byte, escaped int) cursor {
 	return cursor{code: n, written: copyEntries(d, &dst[0], n), escaped: (int(codes[n-1]) + 1) & 256}
 }
 
-// findEntries fills d.entries for n codes, and reports whether no 255 follows another.
+// findEntries fills d.entries for n codes, and reports whether all are known and no 255 follows another.
 //
 //go:noescape
 func findEntries(d *Decoder, codes *byte, n int, escaped int) bool

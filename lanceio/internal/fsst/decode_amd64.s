@@ -15,6 +15,7 @@ TEXT ·findEntries(SB), NOSPLIT, $0-33
 	MOVQ    AX, X5 // 255 in the low byte if the last code was 255
 	PCMPEQB X7, X7 // 255 in every byte
 	PXOR    X6, X6 // not zero once a 255 has followed another
+	PXOR    X4, X4 // one more than the highest code, apart from 255 and escaped bytes
 
 loop:
 	MOVOU     (SI), X0
@@ -27,6 +28,10 @@ loop:
 	PSRLDQ    $15, X5
 	PAND      X1, X2
 	POR       X2, X6
+	MOVO      X0, X2
+	PSUBB     X7, X2
+	PSUBUSB   X1, X2
+	PMAXUB    X2, X4
 	PXOR      X3, X3
 	PSUBB     X1, X3 // each entry's high byte
 	MOVO      X0, X2
@@ -39,9 +44,18 @@ loop:
 	SUBQ      $16, CX
 	JNZ       loop
 
-	PMOVMSKB X6, AX
-	TESTL    AX, AX
-	SETEQ    ret+32(FP)
+	MOVQ       d+0(FP), DI
+	MOVQ       $0x0101010101010101, AX
+	IMULQ      Decoder_count(DI), AX
+	MOVQ       AX, X0
+	PUNPCKLQDQ X0, X0
+	PSUBUSB    X0, X4
+	POR        X4, X6
+	PXOR       X0, X0
+	PCMPEQB    X0, X6
+	PMOVMSKB   X6, AX
+	CMPL       AX, $0xffff
+	SETEQ      ret+32(FP)
 	RET
 
 #define LOAD(offset, symbol, length) \

@@ -94,6 +94,22 @@ func TestDecoderRefusesDamage(t *testing.T) {
 	}
 }
 
+func TestDecodeFindsAnUnknownCodeAnywhere(t *testing.T) {
+	rng := rand.New(rand.NewPCG(9, 10))
+	for range 500 {
+		symbols, table := storedTable(rng, 1+rng.IntN(254), maxSymbol)
+		d, err := NewDecoder(table)
+		require.NoError(t, err)
+		before, _, _, _ := randomCodes(rng, symbols, rng.IntN([]int{40, 2 * decodeSpan}[rng.IntN(2)]), 255)
+		after, _, _, _ := randomCodes(rng, symbols, rng.IntN(40), 255)
+		for code, want := range map[int]error{len(symbols) - 1: nil, len(symbols): ErrCodes, escapeCode - 1: ErrCodes} {
+			codes := slices.Concat(before, []byte{byte(code)}, after)
+			_, err = d.Decode(make([]byte, d.Room(codes)), codes, nil, 0)
+			require.Equal(t, want, err)
+		}
+	}
+}
+
 func BenchmarkDecode(b *testing.B) {
 	rng := rand.New(rand.NewPCG(7, 8))
 	symbols, table := storedTable(rng, 255, 3)

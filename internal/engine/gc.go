@@ -43,7 +43,13 @@ func Collect(ctx context.Context, target string, cutoff time.Time, dryRun bool) 
 			collection.Kept = append(collection.Kept, Kept{stage.URI(), reason})
 		}
 	}
-	return collection, nil
+	temporaries, err := ledger.Temporaries(ctx, target)
+	temporaries = slices.DeleteFunc(temporaries, func(leftover ledger.Leftover) bool { return leftover.Modified.After(cutoff) })
+	if err == nil && !dryRun {
+		err = ledger.Remove(ctx, temporaries)
+	}
+	collection.Removed = append(collection.Removed, temporaries...)
+	return collection, err
 }
 
 // requireFolder keeps a mistyped target from passing for a clean one.

@@ -224,6 +224,22 @@ func TestGCCollectsACommitThatWasRefused(t *testing.T) {
 	s.requireDataset(1, idRange(0, 30))
 }
 
+func TestGCRemovesTheUnfinishedWritesOfAKilledProcess(t *testing.T) {
+	s, _ := appendSite(t)
+	require.NoError(t, os.WriteFile(s.path("out.lance/.tmp-notes"), nil, 0o666))
+	sound := s.files("out.lance")
+	requests, _ := filepath.Glob(s.path("out.lance/_jobs/*/requests"))
+	for _, dir := range []string{requests[0], s.path("out.lance/_versions"), s.path("out.lance/_transactions")} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, ".tmp-record-0123"), nil, 0o666))
+	}
+	collection, err := Collect(t.Context(), s.path("out.lance"), time.Now().Add(-time.Hour), false)
+	require.NoError(t, err)
+	require.Empty(t, collection.Removed)
+	_, err = Collect(t.Context(), s.path("out.lance"), time.Now().Add(time.Hour), false)
+	require.NoError(t, err)
+	require.Equal(t, sound, s.files("out.lance"))
+}
+
 func TestGCOfACopyLeavesTheOriginalAlone(t *testing.T) {
 	s, appender := appendSite(t)
 	appender().upToCommit()

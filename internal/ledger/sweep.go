@@ -62,7 +62,7 @@ func (s *Stage) Leftovers(ctx context.Context, kept map[string]bool) ([]Leftover
 			return nil, err
 		}
 		for _, info := range infos {
-			name, unfinished := strings.CutPrefix(info.Key, ".tmp-")
+			name, unfinished := strings.CutPrefix(info.Key, unfinishedPrefix)
 			ours := strings.HasPrefix(name, s.id+"-") && len(name) >= attemptLength
 			if ours && (unfinished || !kept[name[:attemptLength]]) {
 				leftover, err := measure(ctx, store, info)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
@@ -14,8 +13,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/overview"
 	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/workflows"
 )
@@ -42,8 +41,8 @@ func Start(ctx context.Context, c client.Client, p pipeline.Pipeline, options Op
 	start := client.StartWorkflowOptions{
 		ID:            p.Job(),
 		TaskQueue:     options.TaskQueue,
-		StaticSummary: summary(prepared),
-		StaticDetails: details(prepared),
+		StaticSummary: overview.Summary(prepared),
+		StaticDetails: overview.Details(prepared),
 
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}
@@ -60,7 +59,10 @@ func Start(ctx context.Context, c client.Client, p pipeline.Pipeline, options Op
 	run, err := c.ExecuteWorkflow(ctx, start, workflows.Type, arguments...)
 	if running, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok {
 		job := &Job{client: c, id: p.Job(), runID: running.RunId}
-		return job, job.requireSame(ctx, prepared)
+		if err := job.requireSame(ctx, prepared); err != nil {
+			return nil, err
+		}
+		return job, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("starting job %q: %w", p.Job(), err)
@@ -83,25 +85,6 @@ func (j *Job) requireSame(ctx context.Context, wanted pipeline.Pipeline) error {
 		}
 	}
 	return fmt.Errorf("job %q is running with a different pipeline; cancel it, which keeps its finished shards, and start again", j.id)
-}
-
-func summary(p pipeline.Pipeline) string {
-	var names []string
-	for _, stage := range p.Stages {
-		names = append(names, stage.Name)
-	}
-	return text.Summary(p.Job() + ": " + strings.Join(names, " → "))
-}
-
-func details(p pipeline.Pipeline) string {
-	// Temporal keeps 20 kB of details.
-	cell := func(s string) string { return text.Markdown(text.Shorten(s, 1000/len(p.Stages))) }
-	var rows strings.Builder
-	rows.WriteString("| Stage | Reads | Mode | Writes |\n|---|---|---|---|\n")
-	for _, stage := range p.Stages {
-		fmt.Fprintf(&rows, "| %s | %s | %s | %s |\n", cell(stage.Name), cell(strings.Join(stage.Read.URI, ", ")), stage.Write.Mode.Kind, cell(stage.Write.URI))
-	}
-	return rows.String()
 }
 
 // Job is a handle on a job's workflow.
@@ -132,6 +115,9 @@ func (j *Job) Wait(ctx context.Context) (pipeline.Result, error) {
 	}
 	if temporal.IsCanceledError(err) {
 		return result, ErrCancelled
+	}
+	if temporal.IsTerminatedError(err) {
+		return result, fmt.Errorf("the job was terminated, or replaced by a fresh start: %w", errors.Unwrap(err))
 	}
 	return result, j.explain(err)
 }

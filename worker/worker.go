@@ -4,6 +4,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -44,7 +45,13 @@ type Options struct {
 // Run serves the queue until ctx ends or the process gets SIGINT or SIGTERM.
 // It then drains: it takes no more work and lets running shards finish. A second signal ends the process.
 func Run(ctx context.Context, options Options) error {
+	if options.Slots < 0 || options.DrainTimeout < 0 {
+		return errors.New("a worker's Slots and DrainTimeout cannot be negative")
+	}
 	for _, prefix := range options.Allow {
+		if prefix == "" {
+			return errors.New("an allowed prefix is empty")
+		}
 		if err := storage.Check(prefix); err != nil {
 			return fmt.Errorf("allowed prefix: %w", err)
 		}
@@ -57,7 +64,7 @@ func Run(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		if options.Client, err = host.Dial(ctx, clientOptions, logger); err != nil {
+		if options.Client, err = host.DialPatiently(ctx, clientOptions, logger); err != nil {
 			return err
 		}
 		defer options.Client.Close()

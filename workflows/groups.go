@@ -47,7 +47,7 @@ func runGroup(ctx workflow.Context, g group) (groupResult, error) {
 func (g group) run(ctx workflow.Context, changed func(groupResult)) (groupResult, error) {
 	if g.size() > leafShards {
 		children, lanes := g.split()
-		return runChildren(ctx, children, lanes, min(25, branchReports/len(children)), changed)
+		return g.runChildren(ctx, children, lanes, changed)
 	}
 	var pending protocol.Pending
 	tuning := pipeline.Stage{MaxAttempts: g.MaxAttempts, HeartbeatTimeout: g.HeartbeatTimeout}
@@ -65,7 +65,7 @@ func (g group) split() (children []group, lanes int) {
 	for i := range count {
 		child := g
 		child.First, child.End = g.First+g.size()*i/count, g.First+g.size()*(i+1)/count
-		child.Slots = g.Slots / lanes
+		child.Slots, child.Reports = g.Slots/lanes, min(25, branchReports/count)
 		if i%lanes < g.Slots%lanes {
 			child.Slots++
 		}
@@ -79,7 +79,7 @@ func (g group) describe() string {
 }
 
 // runChildren runs each lane's children in turn, and adds up their reports and results.
-func runChildren(ctx workflow.Context, children []group, lanes, reports int, changed func(groupResult)) (groupResult, error) {
+func (g group) runChildren(ctx workflow.Context, children []group, lanes int, changed func(groupResult)) (groupResult, error) {
 	var finished groupResult
 	var failed error
 	running := map[string]report{}
@@ -100,28 +100,33 @@ func runChildren(ctx workflow.Context, children []group, lanes, reports int, cha
 			running[r.Child] = r
 		}
 	})
-	var start func(i int)
-	start = func(i int) {
-		if sum := current(); i >= len(children) || sum.hopeless() {
-			return
-		}
-		child := children[i]
-		child.Reports = reports
-		id, future := child.startChild(ctx)
-		running[id] = report{}
-		selector.AddFuture(future, func(future workflow.Future) {
-			var result groupResult
-			delete(running, id)
-			if failed = future.Get(ctx, &result); failed == nil {
-				finished.add(result)
-				start(i + lanes)
-			}
-		})
-	}
+	// due has the next child of each idle lane. A lane waits there for as long as nearly all shards fail.
+	var due []int
 	for lane := range lanes {
-		start(lane)
+		due = append(due, lane)
 	}
-	for len(running) > 0 && failed == nil {
+	for failed == nil {
+		for ; len(due) > 0 && !g.hopeless(current()); due = due[1:] {
+			i := due[0]
+			child := children[i]
+			child.Before = g.score(current())
+			id, future := child.startChild(ctx)
+			running[id] = report{}
+			selector.AddFuture(future, func(future workflow.Future) {
+				var result groupResult
+				delete(running, id)
+				if failed = future.Get(ctx, &result); failed != nil {
+					return
+				}
+				finished.add(result)
+				if i+lanes < len(children) {
+					due = append(due, i+lanes)
+				}
+			})
+		}
+		if len(running) == 0 {
+			break
+		}
 		selector.Select(ctx)
 		changed(current())
 	}
@@ -129,9 +134,8 @@ func runChildren(ctx workflow.Context, children []group, lanes, reports int, cha
 }
 
 func (g group) startChild(ctx workflow.Context) (string, workflow.Future) {
-	// The run ID keeps the children of a resumed job apart from those of its last run.
-	info := workflow.GetInfo(ctx)
-	run := info.WorkflowExecution.RunID
+	// The run ID keeps the children of a resumed job apart from those of its last run. A reset keeps the original one.
+	run := workflow.GetInfo(ctx).OriginalRunID
 	id := fmt.Sprintf("%s/%s/plan-%d/shards-%d-%d/%s", g.Plan.Stage.Job, g.Plan.Stage.Name, g.Plan.Number, g.First, g.End-1, run[max(0, len(run)-12):])
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{WorkflowID: id, StaticSummary: text.Summary(g.describe())})
 	return id, workflow.ExecuteChildWorkflow(ctx, groupType, g)

@@ -114,6 +114,8 @@ func call(ctx workflow.Context, stage pipeline.Stage, summary, activity string, 
 		StartToCloseTimeout: 7 * 24 * time.Hour,
 		HeartbeatTimeout:    time.Duration(stage.HeartbeatTimeout),
 		RetryPolicy:         retries(max(stage.MaxAttempts, 5)),
+		// Other jobs may have hundreds of shards waiting in the same queue.
+		Priority: temporal.Priority{PriorityKey: 1},
 	})
 	return workflow.ExecuteActivity(ctx, activity, request).Get(ctx, result)
 }

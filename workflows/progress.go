@@ -1,21 +1,16 @@
 package workflows
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
-
-	"github.com/dustin/go-humanize"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/internal/overview"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
 // update changes what the progress query and the Web UI show of a stage.
 func (j *job) update(ctx workflow.Context, position int, change func(*pipeline.StageProgress)) {
 	change(&j.progress.Stages[position])
-	workflow.SetCurrentDetails(ctx, table(j.progress))
+	workflow.SetCurrentDetails(ctx, overview.Progress(j.progress))
 }
 
 func (j *job) stageDone(ctx workflow.Context, result pipeline.StageResult) {
@@ -34,19 +29,4 @@ func (j *job) stopped(ctx workflow.Context, state pipeline.StageState) {
 	if position := len(j.results); position < len(j.progress.Stages) {
 		j.update(ctx, position, func(p *pipeline.StageProgress) { p.State = state })
 	}
-}
-
-func table(progress pipeline.Progress) string {
-	var rows strings.Builder
-	rows.WriteString("| Stage | State | Shards | Reused | Failed | Rows read | Rows written | Version |\n|---|---|---|---|---|---|---|---|\n")
-	for _, stage := range progress.Stages {
-		version := ""
-		if stage.Version > 0 {
-			version = strconv.FormatUint(stage.Version, 10)
-		}
-		fmt.Fprintf(&rows, "| %s | %s | %d of %d | %d | %d | %s | %s | %s |\n",
-			text.Summary(stage.Name), stage.State, stage.ShardsDone, stage.Shards, stage.ShardsReused, stage.ShardsFailed,
-			humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
-	}
-	return rows.String()
 }

@@ -17,6 +17,10 @@ import (
 const (
 	maxListedFailures = 10
 	maxCauseBytes     = 4000
+	// A stage gives up at hopelessFailures, if they are nine in ten. From half as many, it samples the other shards.
+	hopelessFailures = 20
+	// requeueHistory is the length up to which a history has room for shards that a shutdown sent back.
+	requeueHistory = 2500
 )
 
 // group is a range of a plan's shards, with all that is needed to run it in any workflow.
@@ -29,6 +33,8 @@ type group struct {
 	HeartbeatTimeout pipeline.Duration `json:"heartbeat_timeout"`
 	// Reports is how many progress signals the parent's history has room for.
 	Reports int `json:"reports,omitempty"`
+	// Before is how the rest of the stage had fared when the group began.
+	Before score `json:"before,omitzero"`
 }
 
 func (g group) size() int { return g.End - g.First }
@@ -59,9 +65,21 @@ func (r *groupResult) add(other groupResult) {
 	}
 }
 
+// score counts the shards that this run has tried.
+type score struct {
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+}
+
+// score is all that the group knows of the stage, given its own result so far.
+func (g group) score(r groupResult) score {
+	return score{g.Before.Succeeded + r.Tally.Shards - r.Tally.Reused, g.Before.Failed + r.Failed}
+}
+
 // hopeless reports whether starting more shards would be a waste: the plan is outdated, or nearly all fail.
-func (r *groupResult) hopeless() bool {
-	return r.Outdated != "" || r.Failed >= 20 && r.Failed >= 9*(r.Tally.Shards-r.Tally.Reused)
+func (g group) hopeless(r groupResult) bool {
+	s := g.score(r)
+	return r.Outdated != "" || s.Failed >= max(hopelessFailures, 9*s.Succeeded)
 }
 
 func (r *groupResult) failure(shards int) error {
@@ -90,15 +108,26 @@ func (r *groupResult) failure(shards int) error {
 func (g group) runShards(ctx workflow.Context, pending protocol.Pending, changed func(groupResult)) (groupResult, error) {
 	result := groupResult{Tally: pending.Reused}
 	selector := workflow.NewSelector(ctx)
-	queue, running := pending.Shards, 0
+	queue, running := slices.Clone(pending.Shards), 0
 	for {
 		changed(result)
-		for ; running < g.Slots && len(queue) > 0 && !result.hopeless(); queue = queue[1:] {
-			shard := queue[0]
+		for running < g.Slots && len(queue) > 0 && !g.hopeless(result) {
+			next := 0
+			if s := g.score(result); s.Failed >= max(hopelessFailures/2, s.Succeeded) {
+				// Neighbours often fail together, as the files of one partition do. Steps of 0.618 spread evenly.
+				next = len(queue) * 618 % 1000 * len(queue) / 1000
+			}
+			shard := queue[next]
+			queue = slices.Delete(queue, next, next+1)
 			running++
 			selector.AddFuture(g.start(ctx, shard), func(future workflow.Future) {
 				running--
-				result.add(outcomeOf(ctx, shard, future))
+				outcome := outcomeOf(ctx, shard, future)
+				if outcome.Failed > 0 && outcome.Failures[0].Kind == protocol.WorkerStopped && workflow.GetInfo(ctx).GetCurrentHistoryLength() < requeueHistory {
+					queue = append(queue, shard) // a deployment is not the shard's fault
+				} else {
+					result.add(outcome)
+				}
 			})
 		}
 		if running == 0 {

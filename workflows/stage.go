@@ -18,6 +18,8 @@ const (
 	maxRounds = 6
 	// roomyHistory is the length up to which a job's own history takes in shards and fine progress.
 	roomyHistory = 1000
+	// rootReports is how many progress reports such a history takes from one stage.
+	rootReports = 100
 )
 
 type stageRun struct {
@@ -107,7 +109,8 @@ func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (pro
 		case roomy && g.size() <= protocol.InlineShards:
 			result, err = g.run(ctx, show)
 		default:
-			result, err = runChildren(ctx, []group{g}, 1, reportsAllowed(ctx), show)
+			g.Reports = reportsAllowed(ctx)
+			result, err = g.runChildren(ctx, []group{g}, 1, show)
 		}
 		if err != nil {
 			return finished, err
@@ -124,9 +127,9 @@ func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (pro
 func reportsAllowed(ctx workflow.Context) int {
 	switch length := workflow.GetInfo(ctx).GetCurrentHistoryLength(); {
 	case length < roomyHistory:
-		return 100
+		return rootReports
 	case length < 2*roomyHistory:
-		return 10
+		return rootReports / 10
 	}
 	return 0
 }
@@ -136,7 +139,7 @@ func (s *stageRun) cleanUp(ctx workflow.Context, planned *protocol.Planned, resu
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	if err := s.call(ctx, "clean up", protocol.CleanUp, planned.Plan.Stage, nil); err != nil {
 		_, message := cause(err)
-		result.Warnings = append(result.Warnings, "clean-up failed, so run lanceflow gc on the target: "+text.Shorten(message, maxCauseBytes))
+		result.Warnings = append(result.Warnings, "clean-up failed, so run lanceflow gc on the target: "+text.Shorten(message, 500))
 	}
 }
 

@@ -4,6 +4,7 @@
 package workflows
 
 import (
+	"cmp"
 	"errors"
 
 	"go.temporal.io/api/enums/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/definition"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/overview"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -40,10 +42,14 @@ func Register(registry interface {
 func ExecuteChild(ctx workflow.Context, p pipeline.Pipeline) (pipeline.Result, error) {
 	var result pipeline.Result
 	// Checked here as well, so that a URI with a secret never enters the history.
-	if _, err := definition.Prepare(p); err != nil {
+	prepared, err := definition.Prepare(p)
+	if err != nil {
 		return result, invalid(err)
 	}
-	err := workflow.ExecuteChildWorkflow(ctx, Type, p).Get(ctx, &result)
+	options := workflow.GetChildWorkflowOptions(ctx)
+	options.StaticSummary = cmp.Or(options.StaticSummary, overview.Summary(prepared))
+	options.StaticDetails = cmp.Or(options.StaticDetails, overview.Details(prepared))
+	err = workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Type, p).Get(ctx, &result)
 	return result, err
 }
 
@@ -63,8 +69,12 @@ func cause(err error) (kind, message string) {
 }
 
 func describeTimeout(timeout *temporal.TimeoutError) string {
+	message := "the attempt took longer than shard_timeout"
 	if timeout.TimeoutType() == enums.TIMEOUT_TYPE_HEARTBEAT {
-		return "the worker was silent for heartbeat_timeout: it may have been killed, for instance for lack of memory"
+		message = "the worker was silent for heartbeat_timeout: it may have been killed, for instance for lack of memory"
 	}
-	return "the attempt took longer than shard_timeout"
+	if earlier, ok := errors.AsType[*temporal.ApplicationError](timeout); ok {
+		message += "; an earlier attempt failed with: " + earlier.Message()
+	}
+	return message
 }

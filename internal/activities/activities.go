@@ -30,17 +30,22 @@ type Activities struct {
 	engine  *engine.Engine
 	allow   []string
 	running atomic.Int64
+	// life ends when the worker can wait for its activities no longer.
+	life      context.Context
+	interrupt context.CancelFunc
 }
 
 // New returns activities that touch only what lies under the allowed prefixes, if there are any.
 func New(runtime *steps.Runtime, queues, allow []string) *Activities {
-	return &Activities{engine: engine.New(runtime, queues), allow: allow}
+	a := &Activities{engine: engine.New(runtime, queues), allow: allow}
+	a.life, a.interrupt = context.WithCancel(context.Background())
+	return a
 }
 
 // Register adds the activities to a worker.
 func (a *Activities) Register(registry worker.ActivityRegistry) {
-	register(a, registry, protocol.OpenJob, a.engine.OpenJob)
-	register(a, registry, protocol.PlanStage, a.engine.PlanStage)
+	register(a, registry, protocol.OpenJob, a.openJob)
+	register(a, registry, protocol.PlanStage, a.planStage)
 	register(a, registry, protocol.ListShards, a.engine.ListShards)
 	register(a, registry, protocol.RunShard, a.runShard)
 	register(a, registry, protocol.CommitStage, a.commitStage)
@@ -48,17 +53,15 @@ func (a *Activities) Register(registry worker.ActivityRegistry) {
 	register(a, registry, protocol.FinishJob, a.finishJob)
 }
 
+// Interrupt ends the running activities, with a failure that hands them to another worker at once.
+func (a *Activities) Interrupt() { a.interrupt() }
+
 // Wait returns when no activity runs any more, or after the timeout.
 func (a *Activities) Wait(timeout time.Duration) {
 	for deadline := time.Now().Add(timeout); a.running.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
-
-type progressKey struct{}
-
-// progress holds the details of an activity's next heartbeat.
-type progress = atomic.Pointer[protocol.Heartbeat]
 
 func register[In, Out any](a *Activities, registry worker.ActivityRegistry, name string, do func(context.Context, In) (Out, error)) {
 	registry.RegisterActivityWithOptions(func(ctx context.Context, request In) (Out, error) {
@@ -70,25 +73,15 @@ func register[In, Out any](a *Activities, registry worker.ActivityRegistry, name
 		beating.Go(func() { heartbeat(ctx, &latest) })
 		defer beating.Wait()
 		defer stop()
+		defer context.AfterFunc(a.life, stop)()
 
 		result, err := do(ctx, request)
+		if err != nil && a.life.Err() != nil {
+			return result, temporal.NewApplicationErrorWithOptions("the worker was stopped before the attempt could finish", protocol.WorkerStopped,
+				temporal.ApplicationErrorOptions{NextRetryDelay: time.Millisecond})
+		}
 		return result, forTemporal(ctx, err)
 	}, activity.RegisterOptions{Name: name})
-}
-
-// heartbeat tells Temporal that the worker is alive, however long one call or read takes.
-// An activity that ends before the first beat costs none.
-func heartbeat(ctx context.Context, latest *progress) {
-	ticker := time.NewTicker(min(max(activity.GetInfo(ctx).HeartbeatTimeout/4, 100*time.Millisecond), time.Second))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			activity.RecordHeartbeat(ctx, latest.Load())
-		}
-	}
 }
 
 func forTemporal(ctx context.Context, err error) error {
@@ -105,12 +98,45 @@ func forTemporal(ctx context.Context, err error) error {
 	return temporal.NewApplicationError(message, "Error")
 }
 
+// abridge bounds the free text in results, so that those of all a job's stages fit in one payload.
+func abridge(results ...*pipeline.StageResult) {
+	const maxBytes = 3000
+	for _, result := range results {
+		if result == nil {
+			continue
+		}
+		for _, lines := range [][]string{result.FirstErrors, result.Warnings} {
+			for i, line := range lines {
+				lines[i] = text.Shorten(line, maxBytes/(len(result.FirstErrors)+len(result.Warnings)))
+			}
+		}
+	}
+}
+
+func (a *Activities) openJob(ctx context.Context, request protocol.OpenRequest) (*protocol.Opened, error) {
+	opened, err := a.engine.OpenJob(ctx, request)
+	if err == nil {
+		abridge(opened.Done...)
+	}
+	return opened, err
+}
+
+func (a *Activities) planStage(ctx context.Context, request protocol.PlanRequest) (*protocol.Planned, error) {
+	planned, err := a.engine.PlanStage(ctx, request)
+	if err == nil {
+		abridge(planned.Done)
+	}
+	return planned, err
+}
+
 func (a *Activities) runShard(ctx context.Context, request protocol.ShardRequest) (protocol.Tally, error) {
 	latest, start := ctx.Value(progressKey{}).(*progress), time.Now()
 	tally, err := a.engine.RunShard(ctx, request, func(beat protocol.Heartbeat) { latest.Store(&beat) })
 	metrics := activity.GetMetricsHandler(ctx)
 	if err != nil {
-		metrics.Counter("lanceflow_shard_failures").Inc(1)
+		if ctx.Err() == nil {
+			metrics.Counter("lanceflow_shard_failures").Inc(1)
+		}
 		return tally, err
 	}
 	metrics.Counter("lanceflow_shards").Inc(1)
@@ -125,6 +151,7 @@ func (a *Activities) runShard(ctx context.Context, request protocol.ShardRequest
 func (a *Activities) commitStage(ctx context.Context, request protocol.CommitRequest) (*pipeline.StageResult, error) {
 	result, err := a.engine.CommitStage(ctx, request)
 	if err == nil {
+		abridge(result)
 		activity.GetMetricsHandler(ctx).Counter("lanceflow_commits").Inc(1)
 		activity.GetLogger(ctx).Info("Stage committed", "stage", result.Name, "uri", result.URI, "version", result.Version)
 	}

@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/client"
 
+	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/starter"
 )
 
@@ -30,10 +34,29 @@ func newCancelCommand() *cobra.Command {
 			if err := starter.Attach(c, id).Cancel(ctx); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(command.OutOrStdout(), "Cancelling %s. Running it again keeps its finished shards.\n", id)
+			state := "Cancelling"
+			if stopsSoon(ctx, c, id) {
+				state = "Stopped"
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "%s %s. Running it again keeps its finished shards.\n", state, text.Terminal(id))
 			return err
 		},
 	}
 	locator.register(command)
 	return command
+}
+
+// stopsSoon waits a little for the job to end, so that a run which follows does not attach to it.
+// Ending takes a worker, and a commit that has begun must finish first.
+func stopsSoon(ctx context.Context, c client.Client, id string) bool {
+	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		// The server of a local run ends with its job.
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		running, err := isRunning(brief, c, id)
+		cancel()
+		if !running {
+			return err == nil
+		}
+	}
+	return false
 }

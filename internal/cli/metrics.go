@@ -21,7 +21,9 @@ func serveMetrics(address string, logger *slog.Logger) (client.MetricsHandler, f
 	}
 	reporter := prometheus.NewReporter(prometheus.Options{
 		DefaultTimerType: prometheus.HistogramTimerType,
-		OnRegisterError:  func(err error) { logger.Warn("Dropping a metric", "error", err) },
+		// In seconds. The default ends at 10, and a shard may take hours.
+		DefaultHistogramBuckets: []float64{0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000},
+		OnRegisterError:         func(err error) { logger.Warn("Dropping a metric", "error", err) },
 	})
 	scope, closer := tally.NewRootScope(tally.ScopeOptions{
 		CachedReporter: reporter, Separator: prometheus.DefaultSeparator, SanitizeOptions: &sdktally.PrometheusSanitizeOptions,

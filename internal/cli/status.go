@@ -66,6 +66,9 @@ func (l *jobLocator) locate(ctx context.Context, id string) (client.Client, jobS
 		return nil, jobStatus{}, err
 	}
 	if options.HostPort == "" {
+		if l.namespace != "" {
+			return nil, jobStatus{}, usagef("--namespace needs a Temporal server: pass --address")
+		}
 		state := stateOf(l.state, id)
 		if err := state.load(); errors.Is(err, fs.ErrNotExist) {
 			return nil, jobStatus{}, fmt.Errorf("there is no job %q in %s; for one on a server, pass --address", id, l.state)

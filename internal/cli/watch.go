@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
@@ -27,11 +29,13 @@ type watcher struct {
 	note    func(pipeline.Progress)
 	// reported holds the causes of retries that have been shown.
 	reported map[string]bool
+	// lookedAt is when a child workflow was last examined.
+	lookedAt time.Time
 }
 
 // watch shows a job's progress until it ends, and hands each report to note, if there is one.
 func watch(ctx context.Context, c client.Client, job *starter.Job, out *console, note func(pipeline.Progress)) (pipeline.Result, error) {
-	w := watcher{c, job, out, note, map[string]bool{}}
+	w := watcher{client: c, job: job, console: out, note: note, reported: map[string]bool{}}
 	polling, stop := context.WithCancel(ctx)
 	var poller sync.WaitGroup
 	poller.Go(func() { w.poll(polling) })
@@ -53,6 +57,7 @@ func (w *watcher) poll(ctx context.Context) {
 	if w.console.terminal {
 		interval = 250 * time.Millisecond
 	}
+	answered := false
 	for wait := 100 * time.Millisecond; ; wait = interval {
 		select {
 		case <-ctx.Done():
@@ -62,8 +67,12 @@ func (w *watcher) poll(ctx context.Context) {
 		// A query fails while no worker is there to answer, and the next one will do as well.
 		progress, err := w.job.Progress(ctx)
 		if err != nil {
+			if answered {
+				w.reportNoWorker(ctx)
+			}
 			continue
 		}
+		answered = true
 		if w.note != nil {
 			w.note(progress)
 		}
@@ -79,10 +88,8 @@ func (w *watcher) withRunningShards(ctx context.Context, stage pipeline.StagePro
 	if err != nil {
 		return stage
 	}
+	w.reportRetries(ctx, stage.Name, description)
 	for _, activity := range description.GetPendingActivities() {
-		if cause := activity.GetLastFailure().GetMessage(); cause != "" {
-			w.reportOnce(fmt.Sprintf("%s: trying again after: %s", stage.Name, text.Terminal(text.Shorten(cause, 500))))
-		}
 		var beat protocol.Heartbeat
 		if activity.GetState() == enums.PENDING_ACTIVITY_STATE_STARTED && converter.GetDefaultDataConverter().FromPayloads(activity.GetHeartbeatDetails(), &beat) == nil {
 			stage.RowsWritten += beat.RowsWritten
@@ -90,6 +97,30 @@ func (w *watcher) withRunningShards(ctx context.Context, stage pipeline.StagePro
 		}
 	}
 	return stage
+}
+
+// reportRetries looks at one child on each level, which is enough to show a fault that many shards have.
+func (w *watcher) reportRetries(ctx context.Context, stage string, description *workflowservice.DescribeWorkflowExecutionResponse) {
+	for _, activity := range description.GetPendingActivities() {
+		if cause := activity.GetLastFailure().GetMessage(); cause != "" {
+			w.reportOnce(fmt.Sprintf("%s: trying again after: %s", stage, text.Terminal(text.Shorten(cause, 500))))
+		}
+	}
+	if children := description.GetPendingChildren(); len(children) > 0 && time.Since(w.lookedAt) > 2*time.Second {
+		child := children[rand.IntN(len(children))]
+		if description, err := w.client.DescribeWorkflowExecution(ctx, child.GetWorkflowId(), child.GetRunId()); err == nil {
+			w.reportRetries(ctx, stage, description)
+		}
+		w.lookedAt = time.Now()
+	}
+}
+
+// reportNoWorker explains a job that stands still because its workers have gone.
+func (w *watcher) reportNoWorker(ctx context.Context) {
+	description, err := w.client.DescribeWorkflowExecution(ctx, w.job.ID(), w.job.RunID())
+	if queue := description.GetWorkflowExecutionInfo().GetTaskQueue(); err == nil && unserved(ctx, w.client, queue) {
+		w.reportOnce(fmt.Sprintf("warning: no worker polls the task queue %q any more, so the job waits for one", queue))
+	}
 }
 
 func (w *watcher) reportOnce(line string) {

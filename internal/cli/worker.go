@@ -2,6 +2,7 @@ package cli
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,7 +59,7 @@ func (s *serve) execute(command *cobra.Command) error {
 		defer stop()
 		options.MetricsHandler = handler
 	}
-	if s.worker.Client, err = host.Dial(command.Context(), options, s.worker.Logger); err != nil {
+	if s.worker.Client, err = host.DialPatiently(command.Context(), options, s.worker.Logger); err != nil {
 		return err
 	}
 	defer s.worker.Client.Close()
@@ -72,6 +73,10 @@ func (s *serve) prepare(command *cobra.Command) error {
 	}
 	if s.worker.Slots < 0 || s.worker.DrainTimeout <= 0 {
 		return usagef("--slots and --drain-timeout must be positive")
+	}
+	// An unset variable in a script must not pass for the working folder, or for the default queue.
+	if s.worker.TaskQueue == "" || slices.Contains(s.worker.Allow, "") {
+		return usagef("--task-queue and --allow cannot be empty")
 	}
 	for i, prefix := range s.worker.Allow {
 		var err error

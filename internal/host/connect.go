@@ -2,9 +2,13 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/contrib/envconfig"
 	"go.temporal.io/sdk/log"
@@ -26,9 +30,23 @@ func Dial(ctx context.Context, options client.Options, logger *slog.Logger) (cli
 	if options.HostPort == "" {
 		options.HostPort = client.DefaultHostPort
 	}
+	if name, _, _ := net.SplitHostPort(options.HostPort); name == "localhost" || net.ParseIP(name).IsLoopback() {
+		options.ConnectionOptions.GrpcCompression = &client.GrpcCompressionNone{} // it would cost both ends time, and save nothing
+	}
 	c, err := client.DialContext(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach Temporal at %s: %w", options.HostPort, err)
 	}
 	return c, nil
+}
+
+// DialPatiently is [Dial] for a worker, which may have been started together with its server.
+func DialPatiently(ctx context.Context, options client.Options, logger *slog.Logger) (client.Client, error) {
+	const patience = 10 * time.Second
+	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
+		c, err := Dial(ctx, options, logger)
+		if _, down := errors.AsType[*serviceerror.Unavailable](err); !down || ctx.Err() != nil || time.Now().After(deadline) {
+			return c, err
+		}
+	}
 }

@@ -19,6 +19,9 @@ import (
 	"github.com/lanceflow/lanceflow/workflows"
 )
 
+// windDown is how long interrupted shards get to remove their unfinished files.
+const windDown = 4 * time.Second
+
 // Config describes the workers of one process.
 type Config struct {
 	Queues     []string
@@ -40,10 +43,17 @@ type Host struct {
 	activities *activities.Activities
 	runtime    *steps.Runtime
 	failed     chan error
+	drain      time.Duration
 }
+
+// release is set when scripts/release links the binary.
+var release string
 
 // Version is the module version that this binary was built from.
 func Version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
@@ -53,14 +63,16 @@ func Version() string {
 // Start begins to poll every queue.
 func Start(c client.Client, config Config) (*Host, error) {
 	logger := cmp.Or(config.Logger, slog.Default())
-	h := &Host{runtime: steps.NewRuntime(config.Transforms, logger), failed: make(chan error, len(config.Queues))}
+	h := &Host{runtime: steps.NewRuntime(config.Transforms, logger), failed: make(chan error, len(config.Queues)), drain: config.Drain}
+	stopTimeout := time.Duration(0)
+	if config.Drain > 0 {
+		stopTimeout = config.Drain + windDown // the SDK then sends the interrupted activities' failures too
+	}
 	h.activities = activities.New(h.runtime, config.Queues, config.Allow)
 	for _, queue := range config.Queues {
 		w := worker.New(c, queue, worker.Options{
 			MaxConcurrentActivityExecutionSize: cmp.Or(config.Slots, runtime.GOMAXPROCS(0)),
-			WorkerStopTimeout:                  config.Drain,
-			// Heartbeats carry progress out and cancellation in, so they should not wait for their deadline.
-			MaxHeartbeatThrottleInterval: 2 * time.Second,
+			WorkerStopTimeout:                  stopTimeout,
 			// A workflow shares its cores with shards, and may be kept waiting for one.
 			DeadlockDetectionTimeout: 8 * time.Second,
 			// Without a build ID the SDK hashes the whole executable.
@@ -88,12 +100,12 @@ func (h *Host) Failed() <-chan error { return h.failed }
 
 // Stop takes no more work, lets activities finish for the drain period, and then cancels the rest.
 func (h *Host) Stop() {
+	defer time.AfterFunc(h.drain, h.activities.Interrupt).Stop()
 	var stopping sync.WaitGroup
 	for _, w := range h.workers {
 		stopping.Go(w.Stop)
 	}
 	stopping.Wait()
-	// Cancelled shards need a moment to remove their unfinished files.
-	h.activities.Wait(5 * time.Second)
+	h.activities.Wait(windDown)
 	h.runtime.Close()
 }

@@ -30,6 +30,9 @@ type RunOptions struct {
 // PlanOutdated is a failure that planning again on the dataset's latest version cures.
 const PlanOutdated failure.Kind = "PlanOutdated"
 
+// WorkerStopped is the type of the failure of an attempt that its worker's shutdown cut short.
+const WorkerStopped = "WorkerStopped"
+
 // InlineShards is the most shards whose list comes back with the plan.
 const InlineShards = 200
 

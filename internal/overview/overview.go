@@ -1,0 +1,50 @@
+// Package overview writes the Markdown that Temporal's Web UI shows for a job.
+package overview
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// Summary names a prepared pipeline's job and stages in one line.
+func Summary(p pipeline.Pipeline) string {
+	var names []string
+	for _, stage := range p.Stages {
+		names = append(names, stage.Name)
+	}
+	return text.Summary(p.Job() + ": " + strings.Join(names, " → "))
+}
+
+// Details is a table of what each stage of a prepared pipeline reads and writes.
+func Details(p pipeline.Pipeline) string {
+	// Temporal keeps 20 kB of details, and escaping can make a byte seven.
+	cell := func(s string) string { return text.Markdown(text.Shorten(s, 800/len(p.Stages))) }
+	var rows strings.Builder
+	rows.WriteString("| Stage | Reads | Mode | Writes |\n|---|---|---|---|\n")
+	for _, stage := range p.Stages {
+		fmt.Fprintf(&rows, "| %s | %s | %s | %s |\n", cell(stage.Name), cell(strings.Join(stage.Read.URI, ", ")), stage.Write.Mode.Kind, cell(stage.Write.URI))
+	}
+	return rows.String()
+}
+
+// Progress is a table of how far each stage has come.
+func Progress(progress pipeline.Progress) string {
+	var rows strings.Builder
+	rows.WriteString("| Stage | State | Shards | Reused | Failed | Rows read | Rows written | Version |\n|---|---|---|---|---|---|---|---|\n")
+	for _, stage := range progress.Stages {
+		version := ""
+		if stage.Version > 0 {
+			version = strconv.FormatUint(stage.Version, 10)
+		}
+		fmt.Fprintf(&rows, "| %s | %s | %d of %d | %d | %d | %s | %s | %s |\n",
+			text.Markdown(stage.Name), stage.State, stage.ShardsDone, stage.Shards, stage.ShardsReused, stage.ShardsFailed,
+			humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
+	}
+	return rows.String()
+}

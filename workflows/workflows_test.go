@@ -1,0 +1,144 @@
+package workflows
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/temporal"
+
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+func TestMaxInFlightHoldsAcrossGroups(t *testing.T) {
+	for _, c := range []struct{ shards, slots int }{{1, 1}, {150, 7}, {201, 3}, {1100, 1}, {1100, 65}, {1100, 256}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			s := simulate(c.shards)
+			require.NoError(t, s.run(c.slots))
+			require.Equal(t, c.slots, s.peak)
+			require.Equal(t, []protocol.Tally{{Shards: c.shards, RowsWritten: int64(10 * c.shards), Digest: uint64(c.shards * (c.shards - 1) / 2)}}, s.commits)
+			for index := range c.shards {
+				require.Equal(t, 1, s.calls[index])
+			}
+		})
+	}
+}
+
+func TestAssembliesFollowShardsOnTheWorkflowsQueue(t *testing.T) {
+	s := simulate(10)
+	s.assemblies = 3
+	require.NoError(t, s.run(100))
+	require.Equal(t, 13, s.commits[0].Shards)
+	require.False(t, s.startedEarly)
+	require.Equal(t, "gpu", s.queues[9])
+	require.NotEqual(t, "gpu", s.queues[10])
+}
+
+func TestProgressOfALargeStage(t *testing.T) {
+	s := simulate(1000)
+	var halfway pipeline.StageProgress
+	s.env.RegisterDelayedCallback(func() { halfway = s.progress(t) }, 10*time.Minute+time.Second)
+	require.NoError(t, s.run(100))
+	require.Equal(t, pipeline.StageRunning, halfway.State)
+	require.InDelta(t, 450, halfway.ShardsDone, 60)
+	require.EqualValues(t, 10*halfway.ShardsDone, halfway.RowsWritten)
+	require.Equal(t, pipeline.StageDone, s.progress(t).State)
+}
+
+func TestOtherShardsFinishWhenSomeFail(t *testing.T) {
+	for _, c := range []struct{ shards, slots, first, end int }{
+		{100, 256, 3, 5},
+		{200, 1, 0, 40},      // the first partition is bad
+		{2000, 1, 500, 1000}, // and here all of one child's shards
+		{2000, 64, 0, 100},
+	} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			s := simulate(c.shards)
+			s.shardError = func(index, _ int) error {
+				if index >= c.first && index < c.end {
+					return failed("BadInput")
+				}
+				return nil
+			}
+			var failure *temporal.ApplicationError
+			require.ErrorAs(t, s.run(c.slots), &failure)
+			require.Equal(t, "BadInput", failure.Type())
+			require.Contains(t, failure.Message(), fmt.Sprintf(`stage "only": %d of %d shards failed;`, c.end-c.first, c.shards))
+			require.Contains(t, failure.Message(), fmt.Sprintf("shard %d (file-%[1]d): it broke\n  shard %d (file-%[2]d): the same", c.first, c.first+1))
+			require.Len(t, s.calls, c.shards)
+			require.Empty(t, s.commits)
+			require.Equal(t, c.end-c.first, s.progress(t).ShardsFailed)
+		})
+	}
+}
+
+func TestStageStopsWhenNearlyAllFail(t *testing.T) {
+	for _, c := range []struct{ shards, slots, most int }{{150, 1, 40}, {5000, 4, 40}, {1_000_000, 256, 1000}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			s := simulate(c.shards)
+			s.shardError = func(index, _ int) error {
+				if index%100 == 7 {
+					return nil
+				}
+				return failed("TransformFailed")
+			}
+			err := s.run(c.slots)
+			require.ErrorContains(t, err, fmt.Sprintf("so %d were not started", c.shards-len(s.calls)))
+			require.LessOrEqual(t, len(s.calls), c.most)
+			require.Empty(t, s.commits)
+		})
+	}
+}
+
+func TestShutdownOfAWorkerDoesNotFailAShard(t *testing.T) {
+	stoppedTwice := func(_, call int) error {
+		if call <= 2 {
+			return failed(protocol.WorkerStopped)
+		}
+		return nil
+	}
+	s := simulate(30)
+	s.shardError = stoppedTwice
+	require.NoError(t, s.run(8))
+	require.Equal(t, 30, s.commits[0].Shards)
+
+	s = simulate(3)
+	s.shardError = stoppedTwice
+	s.env.RegisterDelayedCallback(func() { s.env.SetCurrentHistoryLength(requeueHistory) }, time.Millisecond)
+	require.ErrorContains(t, s.run(8), "3 of 3 shards failed")
+}
+
+func TestCancelStopsShardsButNotACommit(t *testing.T) {
+	for _, shards := range []int{100, 1200} {
+		s := simulate(shards)
+		s.env.RegisterDelayedCallback(s.env.CancelWorkflow, 90*time.Second)
+		require.True(t, temporal.IsCanceledError(s.run(10)))
+		require.Less(t, len(s.calls), 20)
+		require.Empty(t, s.commits)
+		require.Equal(t, pipeline.StageCancelled, s.progress(t).State)
+	}
+
+	s := simulate(1)
+	s.env.RegisterDelayedCallback(s.env.CancelWorkflow, 30*time.Minute)
+	require.NoError(t, s.run(1))
+	require.True(t, s.cleaned)
+}
+
+func TestOutdatedPlanIsMadeAgain(t *testing.T) {
+	s := simulate(600)
+	s.shardError = func(index, _ int) error {
+		if index == 5 && s.plans == 1 {
+			return failed(string(protocol.PlanOutdated))
+		}
+		return nil
+	}
+	require.NoError(t, s.run(10))
+	require.Equal(t, []int{2, 1, 1}, []int{s.plans, len(s.commits), s.calls[599]})
+
+	s = simulate(1)
+	s.commitError = func(int) error { return failed(string(protocol.PlanOutdated)) }
+	require.ErrorContains(t, s.run(1), "changed under 6 plans in a row")
+	require.Equal(t, maxRounds, s.plans)
+}

@@ -1,0 +1,89 @@
+package tests
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/storage"
+)
+
+// receiptTracker counts the attempts that begin while their shard is unfinished. An attempt begins by asking for
+// its receipt. If a shard's rows were computed more often than that, a finished shard was computed again.
+type receiptTracker struct {
+	t     *testing.T
+	store storage.Store
+	// plans has each stage's receipts in the order of its shards.
+	plans      [][]string
+	unfinished map[string]int
+	stored     map[string]bool
+}
+
+func newReceiptTracker(t *testing.T, store storage.Store) receiptTracker {
+	return receiptTracker{t: t, store: store, unfinished: map[string]int{}, stored: map[string]bool{}}
+}
+
+// observe looks at a request before the store does, and reports whether it asks for a receipt.
+func (r *receiptTracker) observe(request s3test.Request, key string) bool {
+	work, _, isReceipt := strings.Cut(key, "/receipts/")
+	if !isReceipt || request.IsProbe() {
+		return false
+	}
+	if request.Conditional {
+		r.stored[key] = true
+	}
+	if request.Method != http.MethodGet {
+		return false
+	}
+	if _, known := r.unfinished[key]; !known {
+		r.readPlan(work)
+		require.Contains(r.t, r.unfinished, key, "a receipt that the stage's first plan lacks")
+	}
+	if _, err := r.store.Stat(r.t.Context(), key); errors.Is(err, fs.ErrNotExist) {
+		r.unfinished[key]++
+	} else {
+		require.NoError(r.t, err)
+	}
+	return true
+}
+
+func (r *receiptTracker) readPlan(work string) {
+	require.Less(r.t, len(r.plans), 2, "planning again changed the shards")
+	var plan struct{ Record ledger.Plan[any] }
+	var page struct {
+		Record []struct{ Receipt ledger.ReceiptName }
+	}
+	r.read(work+"/plans/000001.json", &plan)
+	r.read(work+"/plans/shards-"+plan.Record.Pages+"/000000.json", &page)
+	var keys []string
+	for _, entry := range page.Record {
+		key := path.Join(work, "receipts", entry.Receipt.String()+".json")
+		keys, r.unfinished[key] = append(keys, key), 0
+	}
+	r.plans = append(r.plans, keys)
+}
+
+func (r *receiptTracker) read(key string, record any) {
+	data, err := storage.ReadAll(r.t.Context(), r.store, key)
+	require.NoError(r.t, err)
+	require.NoError(r.t, json.Unmarshal(data, record))
+}
+
+// attempts returns the counts by stage and shard.
+func (r *receiptTracker) attempts() (counts [2][]int) {
+	require.Len(r.t, r.plans, 2)
+	for stage, keys := range r.plans {
+		for _, key := range keys {
+			counts[stage] = append(counts[stage], r.unfinished[key])
+		}
+	}
+	return counts
+}

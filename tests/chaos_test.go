@@ -1,0 +1,281 @@
+package tests
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+var (
+	chaosRuns = flag.Int("chaos-runs", 3, "the number of runs of TestChaos")
+	chaosSeed = flag.Uint64("chaos-seed", 1, "the seed of TestChaos's first run")
+)
+
+// secondIDs is added to the ids that the second stage shows the probe, to tell the stages apart.
+const secondIDs = 10_000
+
+// TestChaos runs a two-stage job on three workers, a server and S3. Each run kills workers and the server,
+// freezes a worker until it has been replaced, and drops the reply to both commits.
+// The seed decides the job's shape, and at which storage request each of these happens.
+func TestChaos(t *testing.T) {
+	t.Parallel()
+	s3 := s3test.Start(t)
+	bucket := s3.Bucket(t)
+	for seed := *chaosSeed; seed < *chaosSeed+uint64(*chaosRuns); seed++ {
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			t.Parallel()
+			c := newChaos(t, s3, fmt.Sprintf("%s/seed-%d", bucket, seed), seed)
+			c.verify(c.survive())
+		})
+	}
+}
+
+type fault string
+
+const (
+	killWorker   fault = "kill the worker"
+	killServer   fault = "kill the server"
+	freezeWorker fault = "freeze the worker"
+)
+
+// strike is a fault that is due a number of storage requests after a number of shards have finished.
+type strike struct {
+	fault            fault
+	shards, requests int
+}
+
+// chaosWorker reaches S3 through a proxy of its own, so that each request has a known sender.
+type chaosWorker struct {
+	*process
+	number int
+	// lastReceipt is the shard that it began last, and doomed that it dies at its next request.
+	lastReceipt string
+	doomed      bool
+}
+
+// call is a storage request, which waits until the test has chosen its fault.
+type call struct {
+	s3test.Request
+	worker *chaosWorker
+	answer chan s3test.Fault
+}
+
+type chaos struct {
+	*cluster
+	s3    *s3test.Server
+	root  string
+	store storage.Store
+	rng   *rand.Rand
+	calls chan call
+	// files is the number of input files, and shardRows the size of a shard in each stage.
+	files     int
+	shardRows [2]int
+
+	strikes []strike
+	workers []*chaosWorker
+	frozen  *chaosWorker
+	// wakeAt is 0 to wake the frozen worker when its shard is taken over, 1 at the next commit, and 2 after the job.
+	wakeAt  int
+	commits map[string]bool
+	tracker receiptTracker
+}
+
+func newChaos(t *testing.T, s3 *s3test.Server, root string, seed uint64) *chaos {
+	c := &chaos{cluster: newCluster(newWorkspace(t)), s3: s3, root: root, rng: rand.New(rand.NewPCG(seed, 0)), calls: make(chan call), commits: map[string]bool{}}
+	var err error
+	c.store, err = storage.OpenWith(t.Context(), root, s3.Options())
+	require.NoError(t, err)
+	c.tracker = newReceiptTracker(t, c.store)
+
+	// Halved fragments need assembling, and the largest jobs run in child workflows.
+	c.files, c.shardRows, c.wakeAt = 4+c.rng.IntN(5), [2]int{10, 5 << c.rng.IntN(2)}, c.rng.IntN(3)
+	if seed%20 == 0 {
+		c.files, c.shardRows[1] = 101, 5
+	}
+	c.writeParquet("in", c.files, c.shardRows[0])
+	c.upload(c.store, "in")
+
+	shards := c.files + c.rows()/c.shardRows[1]
+	for _, f := range []fault{killWorker, killWorker, killServer, freezeWorker} {
+		// Planning, committing and cleaning up follow these counts, and deserve more than their share.
+		after := []int{0, c.files, shards, c.rng.IntN(shards), c.rng.IntN(shards), c.rng.IntN(shards)}[c.rng.IntN(6)]
+		c.strikes = append(c.strikes, strike{f, after, c.rng.IntN(30)})
+	}
+	return c
+}
+
+func (c *chaos) rows() int { return c.files * c.shardRows[0] }
+
+func (c *chaos) pipeline() string {
+	const tuning = "heartbeat_timeout: 3s, max_attempts: 20, checkpoint_interval: 20ms"
+	const probe = "{map: {transform: probe, inputs: [id], outputs: [{name: doubled, type: int64}], batch_size: 4, params: {delay: 0.02}}}"
+	return fmt.Sprintf(`name: job
+stages:
+  - {name: ingest, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s], write: {uri: "%[1]s/out.lance"}, %[3]s}
+  - {name: enrich, read: {uri: "%[1]s/out.lance", columns: [id], target_shard_rows: %[4]d}, %[3]s,
+     steps: [{with_columns: ["id + %[5]d AS id"]}, %[2]s, {rename: {doubled: shifted}}],
+     write: {uri: "%[1]s/out.lance", columns: [shifted], mode: add_columns}}
+`, c.root, probe, tuning, c.shardRows[1], secondIDs)
+}
+
+func (c *chaos) addWorker() {
+	worker := &chaosWorker{number: len(c.workers) + 1}
+	proxy := c.s3.Proxy(c.t, func(r s3test.Request) s3test.Fault {
+		answer := make(chan s3test.Fault, 1)
+		select {
+		case c.calls <- call{r, worker, answer}:
+		case <-c.t.Context().Done():
+		}
+		select {
+		case fault := <-answer:
+			return fault
+		case <-c.t.Context().Done():
+			return s3test.DropRequest
+		}
+	})
+	own := *c.workspace
+	own.env = slices.Concat(c.env, proxy.Env())
+	worker.process = own.start("worker", "--slots", "2", "--transforms", c.write("transforms.yaml", probeTransform(c.t)))
+	c.workers = append(c.workers, worker)
+}
+
+// survive starts the job once and returns its result, when no worker can touch the dataset any more.
+func (c *chaos) survive() []pipeline.StageResult {
+	for range 3 {
+		c.addWorker()
+	}
+	run := c.startRun(c.pipeline())
+	c.serveUntil(run.ended)
+	if c.frozen != nil {
+		c.wake()
+	}
+	result := decode[pipeline.Result](run)
+	require.Empty(c.t, c.strikes, "faults that never happened")
+	for _, worker := range c.workers {
+		worker.signal(syscall.SIGTERM)
+	}
+	for _, worker := range c.workers {
+		c.serveUntil(worker.ended)
+	}
+	return result.Stages
+}
+
+func (c *chaos) serveUntil(ended <-chan struct{}) {
+	for {
+		select {
+		case <-ended:
+			return
+		case r := <-c.calls:
+			r.answer <- c.decide(r)
+		case <-time.After(patience):
+			for _, worker := range c.workers {
+				c.t.Logf("worker %d:\n%s", worker.number, worker.stderr.String())
+			}
+			c.t.Fatalf("the job stands still: %+v\n%v", c.status("job"), c.pendingActivities("job"))
+		}
+	}
+}
+
+// decide carries out whatever is due at this request, while its sender waits for the reply.
+func (c *chaos) decide(r call) s3test.Fault {
+	key := strings.TrimPrefix(r.Key, filepath.Base(c.root)+"/")
+	if c.tracker.observe(r.Request, key) {
+		if r.worker.lastReceipt = key; c.frozen != nil && c.frozen != r.worker && c.wakeAt == 0 && c.frozen.lastReceipt == key {
+			c.wake()
+		}
+	}
+	if !r.worker.running() || r.worker == c.frozen {
+		return s3test.None
+	}
+	if r.IsCommit() && c.frozen != nil && c.wakeAt < 2 {
+		c.wake()
+	}
+	if r.IsCommit() && !c.commits[key] {
+		c.t.Logf("drop the reply to worker %d's commit", r.worker.number)
+		c.commits[key], r.worker.doomed = true, c.rng.IntN(2) == 0
+		return s3test.DropReply
+	}
+	if r.worker.doomed {
+		c.inflict(killWorker, r)
+		return s3test.DropRequest
+	}
+	due := -1
+	for i := range c.strikes {
+		if s := &c.strikes[i]; len(c.tracker.stored) >= s.shards {
+			if s.requests--; s.requests < 0 {
+				due = i
+			}
+		}
+	}
+	if due >= 0 {
+		c.inflict(c.strikes[due].fault, r)
+		c.strikes = slices.Delete(c.strikes, due, due+1)
+	}
+	return s3test.None
+}
+
+func (c *chaos) inflict(f fault, r call) {
+	c.t.Logf("%s at worker %d's %s %s", f, r.worker.number, r.Method, cmp.Or(r.Key, r.Query.Get("prefix")))
+	switch f {
+	case killServer:
+		c.server.kill()
+		c.restartServer()
+	case killWorker:
+		r.worker.kill()
+		c.addWorker()
+	case freezeWorker:
+		r.worker.signal(syscall.SIGSTOP)
+		c.frozen = r.worker
+		c.addWorker()
+	}
+}
+
+func (c *chaos) wake() {
+	c.t.Logf("wake worker %d", c.frozen.number)
+	c.frozen.signal(syscall.SIGCONT)
+	c.frozen = nil
+}
+
+func (c *chaos) verify(results []pipeline.StageResult) {
+	t := c.t
+	require.Len(t, c.commits, 2)
+	for position, result := range results {
+		require.Equal(t, []any{uint64(position + 1), int64(c.rows())}, []any{result.Version, result.RowsWritten})
+	}
+	seen := c.seen()
+	for stage, attempts := range c.tracker.attempts() {
+		for id := range c.rows() {
+			require.LessOrEqual(t, seen[stage*secondIDs+id], attempts[id/c.shardRows[stage]], "a finished shard was computed again: stage %d, id %d", stage, id)
+		}
+	}
+
+	c.env = append(c.env, c.s3.Env()...)
+	t.Log(c.lanceflow("gc", c.root+"/out.lance", "--older-than", "0s"))
+	c.download(c.store, "out.lance")
+	uri := c.path("out.lance")
+	for _, path := range filesBelow(t, uri) {
+		require.NotContains(t, path, "/.tmp-")
+	}
+	requireNoStrays(t, uri)
+	require.Len(t, c.glob("out.lance/_versions/*.manifest"), 2)
+	require.LessOrEqual(t, len(c.glob("out.lance/_transactions/*")), 2)
+	table := official(t, uri)
+	for _, name := range []string{"id", "text"} {
+		require.Equal(t, column(t, rowsTable(0, c.rows()), name), column(t, table, name))
+	}
+	requireColumn(t, table, "doubled", doubled)
+	requireColumn(t, table, "shifted", func(id int) any { return doubled(id + secondIDs) })
+}

@@ -16,8 +16,9 @@ import (
 
 // FileWriter writes one standalone Lance file. It is not safe for concurrent use.
 type FileWriter struct {
-	encoder   *filewrite.Writer
-	conformer write.Conformer
+	encoder    *filewrite.Writer
+	conformer  write.Conformer
+	categories write.Categories
 }
 
 // FileOption tunes a [FileWriter].
@@ -52,7 +53,7 @@ func NewFileWriter(w io.Writer, columns *arrow.Schema, version string, options .
 	if err != nil {
 		return nil, err
 	}
-	return &FileWriter{encoder, write.NewConformer(stored)}, nil
+	return &FileWriter{encoder: encoder, conformer: write.NewConformer(stored)}, nil
 }
 
 // Schema returns the columns with their stored types.
@@ -65,6 +66,9 @@ func (w *FileWriter) Write(batch arrow.RecordBatch) error {
 		return err
 	}
 	defer batch.Release()
+	if err := w.categories.Add(batch); err != nil {
+		return err
+	}
 	return w.encoder.Write(batch)
 }
 

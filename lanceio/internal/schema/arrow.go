@@ -25,6 +25,9 @@ func FromArrow(source *arrow.Schema, firstID int32) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	if hasInvalidKey(fields, true) {
+		dropKey(fields)
+	}
 	s := &Schema{Fields: fields, Metadata: metadata}
 	for f := range s.All() {
 		f.ID = firstID

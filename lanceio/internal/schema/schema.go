@@ -18,7 +18,6 @@ const (
 	blobVersionKey       = "lance-encoding:blob-version"
 	extensionNameKey     = "ARROW:extension:name"
 	extensionMetadataKey = "ARROW:extension:metadata"
-	primaryKeyKey        = "lance-schema:unenforced-primary-key"
 )
 
 // BlobReference is the type that a classic blob column is read as.

@@ -163,6 +163,7 @@ func (p *Plan) planSchema(source *arrow.Schema, read *manifest.Manifest, params 
 	if err != nil {
 		return err
 	}
+	p.warnOfStructVectors()
 	p.StorageVersion = p.version.String()
 	p.Fields, err = encodeSchema(p.schema)
 	return err

@@ -80,7 +80,8 @@ type openFile struct {
 	object  storage.Writer
 	encoder *filewrite.Writer
 	// ceiling is the size past which the store's limit on parts comes near.
-	ceiling int64
+	ceiling    int64
+	categories Categories
 }
 
 // NewWriter starts a writer of new rows.
@@ -163,6 +164,15 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 			if err := w.start(rowBytes); err != nil {
 				return err
 			}
+		}
+		if err := w.open.categories.Add(batch); err != nil {
+			if w.wantRows == 0 {
+				err = w.finish() // the next file starts with no entries
+			}
+			if err != nil {
+				return err
+			}
+			continue
 		}
 		n := min(rows-done, w.room(rowBytes))
 		part := batch.NewSlice(done, done+n)

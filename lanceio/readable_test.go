@@ -1,0 +1,88 @@
+package lanceio_test
+
+import (
+	"fmt"
+	"io"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/lanceio"
+)
+
+func TestOnlyAValidPrimaryKeyIsKept(t *testing.T) {
+	const mark = "lance-schema:unenforced-primary-key"
+	key := func(name string, nullable bool) arrow.Field {
+		return arrow.Field{Name: name, Type: arrow.PrimitiveTypes.Int64, Nullable: nullable, Metadata: arrow.MetadataFrom(map[string]string{mark: "true"})}
+	}
+	batch := func(rows string, fields ...arrow.Field) arrow.RecordBatch {
+		return fromJSON(arrow.NewSchema(fields, nil), rows)
+	}
+	for value, second := range map[string]arrow.Field{
+		`2`:        key("b", true),
+		`{"k": 2}`: {Name: "b", Type: arrow.StructOf(key("k", false)), Nullable: true},
+		`[2]`:      {Name: "b", Type: arrow.ListOfField(key("item", false))},
+	} {
+		rows := batch(`[{"a": 1, "b": `+value+`}]`, key("a", false), second)
+		d := write(t, newURI(t), lanceio.Create, params{}, rows)
+		requireRows(t, d.URI(), rows)
+		require.NotContains(t, d.Schema().String(), mark)
+	}
+
+	// New columns are nullable, so a copy of the key is no key.
+	uri := newURI(t)
+	write(t, uri, lanceio.Create, params{}, batch(`[{"a": 1}]`, key("a", false)))
+	d := write(t, uri, lanceio.AddColumns, params{}, batch(`[{"b": 1}]`, key("b", false)))
+	requireRows(t, uri, fromJSON(columns("a: int64, b: int64"), `[{"a": 1, "b": 1}]`))
+	require.Equal(t, []int{1, 0}, []int{d.Schema().Field(0).Metadata.Len(), d.Schema().Field(1).Metadata.Len()})
+}
+
+// categories has 100 distinct values from first on, like a data frame's categorical column.
+func categories(column string, first int64) arrow.RecordBatch {
+	return generate("kind: "+column, span(first, first+100), func(id int64) args {
+		if column[0] == 'l' {
+			return args{"kind": []string{fmt.Sprint(id)}}
+		}
+		return args{"kind": fmt.Sprint(id)}
+	})
+}
+
+func TestAFileEndsBeforeANarrowDictionaryOverflows(t *testing.T) {
+	for column, want := range map[string][]int64{
+		"dictionary<int8, string>":       {200, 100, 100},
+		"list<dictionary<int8, string>>": {200, 100, 100},
+		"dictionary<uint8, string>":      {300, 100},
+		"dictionary<int16, string>":      {400},
+	} {
+		batches := []arrow.RecordBatch{categories(column, 0), categories(column, 10), categories(column, 100), categories(column, 200)}
+		for _, version := range fileVersions {
+			d := write(t, newURI(t), lanceio.Create, params{DataStorageVersion: version}, batches...)
+			require.Equal(t, want, physicalRows(d), "%s in %s", column, version)
+			requireRows(t, d.URI(), batches...)
+		}
+	}
+}
+
+func TestAFileThatCannotEndRefusesTheOverflow(t *testing.T) {
+	first, second := categories("dictionary<int8, string>", 0), categories("dictionary<int8, string>", 100)
+	d := write(t, newURI(t), lanceio.Create, params{}, people(0, 200))
+	_, err := tryWrite(t.Context(), d.URI(), lanceio.AddColumns, params{}, first, second)
+	requireKind(t, err, failure.BadInput, `"kind"`, "wider index")
+
+	file, err := lanceio.NewFileWriter(io.Discard, first.Schema(), "")
+	require.NoError(t, err)
+	defer file.Abort()
+	require.NoError(t, file.Write(first))
+	requireKind(t, file.Write(second), failure.BadInput, `"kind"`, "wider index")
+}
+
+func TestStructVectorsBesideOtherColumnsGetAWarning(t *testing.T) {
+	const vectors = "points: fixed_size_list<struct<x: int8>, 2>"
+	for schema, warnings := range map[string]int{vectors: 0, "id: int8, " + vectors: 1} {
+		planned, err := lanceio.PlanWrite(t.Context(), newURI(t), lanceio.Create, columns(schema), params{})
+		require.NoError(t, err)
+		require.Len(t, planned.Warnings(), warnings)
+	}
+}

@@ -73,6 +73,9 @@ func (q *query) newCursor(ctx context.Context, file *opened, options cursorOptio
 			c.close()
 			return nil, err
 		}
+		if options.limit == 0 {
+			c.batches = newAhead(c.batches)
+		}
 	}
 	return c, nil
 }

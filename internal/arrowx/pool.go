@@ -12,7 +12,7 @@ const (
 	smallestPooled = 1 << 10
 	largestPooled  = 128 << 20
 	poolRetention  = 256 << 20
-	// There are four classes to each doubling, so at most a fifth of a block is wasted.
+	// There are four classes to each doubling, so at most a fifth of a new block is wasted.
 	poolClasses = 4 * 28
 )
 
@@ -51,9 +51,12 @@ func (p *pool) take(size int) (block []byte, dirty bool) {
 	}
 	class, capacity := sizeClass(size)
 	p.mu.Lock()
-	if last := len(p.idle[class]) - 1; last >= 0 {
-		block = p.idle[class][last].bytes
-		p.remove(class, last)
+	// A block of up to twice the size will do. Otherwise each class would come to hold its own peak demand.
+	for c := class; c <= class+4 && c < poolClasses && block == nil; c++ {
+		if last := len(p.idle[c]) - 1; last >= 0 {
+			block = p.idle[c][last].bytes
+			p.remove(c, last)
+		}
 	}
 	p.mu.Unlock()
 	if block == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/discover"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
@@ -17,12 +18,21 @@ const (
 	lanceReadAheadBytes = 64 << 20
 )
 
+// readAheadFor keeps the bytes of a local file, which has no latency to hide, within the processor's cache.
+func readAheadFor(locator discover.Locator, uri string) int64 {
+	if locator.Bucket == nil && storage.IsLocal(uri) {
+		return 4 << 20
+	}
+	return lanceReadAheadBytes
+}
+
 // Table is one version of a Lance dataset.
 type Table struct {
 	*lanceio.Dataset
 	schema    *arrow.Schema
 	fragments []TableFragment
 	byID      map[uint64]int
+	readAhead int64
 }
 
 // TableFragment is one fragment, as a part of all its physical rows.
@@ -51,7 +61,7 @@ func OpenTable(ctx context.Context, locator discover.Locator, uri string, versio
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{Dataset: opened, schema: opened.Schema(), byID: map[uint64]int{}}
+	t := &Table{Dataset: opened, schema: opened.Schema(), byID: map[uint64]int{}, readAhead: readAheadFor(locator, uri)}
 	for i, stored := range opened.Fragments() {
 		part := Part{Span: Span{End: stored.PhysicalRows}, Rows: stored.PhysicalRows - stored.DeletedRows}
 		for _, file := range stored.Files {
@@ -74,7 +84,7 @@ func (t *Table) Fragment(id uint64) (File, error) {
 	if !ok {
 		return nil, failure.InputChanged.Errorf("version %d of %s has no fragment %d", t.Version(), t.URI(), id)
 	}
-	return lanceRows{t.schema, t.Scan, id, t.fragments[i].Part}, nil
+	return lanceRows{t.schema, t.Scan, id, t.fragments[i].Part, t.readAhead}, nil
 }
 
 // Check refuses a column that cannot be read, without reading anything.
@@ -111,15 +121,16 @@ func OpenLanceFile(ctx context.Context, locator discover.Locator, uri string, si
 	if err != nil {
 		return nil, err
 	}
-	return lanceRows{file.Schema(), file.Scan, 0, Part{Span{End: file.NumRows()}, file.NumRows(), size}}, nil
+	return lanceRows{file.Schema(), file.Scan, 0, Part{Span{End: file.NumRows()}, file.NumRows(), size}, readAheadFor(locator, uri)}, nil
 }
 
 // lanceRows is a fragment or a standalone file. It counts its spans in physical rows.
 type lanceRows struct {
-	schema   *arrow.Schema
-	scan     func(context.Context, lanceio.ScanOptions) (array.RecordReader, error)
-	fragment uint64
-	whole    Part
+	schema    *arrow.Schema
+	scan      func(context.Context, lanceio.ScanOptions) (array.RecordReader, error)
+	fragment  uint64
+	whole     Part
+	readAhead int64
 }
 
 func (l lanceRows) Survey(context.Context, SurveyOptions) (Layout, error) {
@@ -132,7 +143,7 @@ func (l lanceRows) Read(ctx context.Context, request Request) (Batches, error) {
 	}
 	options := lanceio.ScanOptions{
 		Columns: present(l.schema, request.Needed()), RowAddress: request.RowAddress != "", Allocator: request.Allocator,
-		BatchRows: request.BatchRows, BatchBytes: Lower(lanceBatchBytes, request.BatchBytes), ReadAheadBytes: Lower(lanceReadAheadBytes, request.ReadAheadBytes),
+		BatchRows: request.BatchRows, BatchBytes: Lower(lanceBatchBytes, request.BatchBytes), ReadAheadBytes: Lower(l.readAhead, request.ReadAheadBytes),
 	}
 	if request.Filter == nil {
 		options.Limit = request.Limit

@@ -2,11 +2,15 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strconv"
 
+	"github.com/lanceflow/lanceflow/internal/definition"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/sink"
+	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -79,7 +83,7 @@ func settle(ctx context.Context, stage *ledger.Stage) (*ledger.Outcome, error) {
 	}
 	for _, claim := range outcome.Live() {
 		landed, err := sink.Find(ctx, search(stage, claim))
-		if err != nil {
+		if err := excuseDoubt(ctx, stage, claim, err); err != nil {
 			return nil, err
 		}
 		if landed != nil {
@@ -87,6 +91,32 @@ func settle(ctx context.Context, stage *ledger.Stage) (*ledger.Outcome, error) {
 		}
 	}
 	return outcome, nil
+}
+
+// excuseDoubt returns err, unless that says that clean-up has left a claim's outcome unknown for good,
+// and doing the stage again is harmless either way.
+func excuseDoubt(ctx context.Context, stage *ledger.Stage, claim ledger.Claim, err error) error {
+	if !errors.Is(err, lanceio.ErrOutcomeUnknown) || !isKind(err, failure.Conflict) {
+		return err
+	}
+	if repeatable, readErr := isRepeatable(ctx, stage, claim); repeatable || readErr != nil {
+		return readErr
+	}
+	return fmt.Errorf("%w; look at the dataset and, if it lacks the stage's rows, pass --fresh to start over", err)
+}
+
+func isRepeatable(ctx context.Context, stage *ledger.Stage, claim ledger.Claim) (bool, error) {
+	if claim.Mode != pipeline.ModeAddColumns {
+		return false, nil
+	}
+	number, err := stage.LatestPlan(ctx)
+	for ; number > 0 && err == nil; number-- {
+		var stored ledger.Plan[header]
+		if stored, err = ledger.LoadPlan[header](ctx, stage, number); err == nil && definition.Digest(stored.Header.Stage) == claim.Definition {
+			return sink.IsRepeatable(ctx, stored.Header.Stage.Write, stored.Header.Source.Schema())
+		}
+	}
+	return false, err
 }
 
 func search(stage *ledger.Stage, claim ledger.Claim) sink.Search {
@@ -111,6 +141,14 @@ func complete(ctx context.Context, stage *ledger.Stage, likely int, landed sink.
 		number, _ := strconv.Atoi(properties[claimProperty])
 		if done.Unsure = outcome.Claim(number) == nil; !done.Unsure {
 			done.Claim = number
+		}
+		if live[0].Mode == pipeline.ModeAddColumns {
+			// A claim whose outcome was in doubt may have landed too, and rows may name its assets.
+			history, err := sink.HistorySince(ctx, stage.Target(), live[0].ReadVersion)
+			if err != nil {
+				return nil, err
+			}
+			done.Unsure = done.Unsure || history.HasGaps()
 		}
 	}
 	claim := outcome.Claim(done.Claim)

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -18,37 +19,43 @@ import (
 type checkpoint struct {
 	Rows   spool.File   `json:"rows"`
 	Report steps.Report `json:"report"`
-	// SourceVersion is set under add-columns, where one key serves versions whose live rows differ.
-	SourceVersion uint64 `json:"source_version,omitempty"`
 }
 
-// saver checkpoints the output of an attempt that has a map step.
+// saver checkpoints the output of an attempt that has a map step. A timer drives it,
+// so that finished rows are saved while a slow call is still out.
 type saver struct {
 	ctx     context.Context
 	attempt *attempt
 	store   storage.Store
-	version uint64
-	// resumed covers the rows that checkpoints had, and saved those of this run that they have since.
-	resumed, saved steps.Report
-	savedAt        time.Time
-	unsaved        *spool.Writer
+	name    ledger.ReceiptName
+	// resumed covers the rows that checkpoints had.
+	resumed steps.Report
+
+	mu sync.Mutex
+	// done covers the rows of this run whose output is whole, and saved those of them that checkpoints have.
+	done, saved steps.Report
+	unsaved     *spool.Writer
+	// ahead is set while unsaved holds output of rows past done, and due once the interval has passed.
+	ahead, due, stopped bool
+	timer               *time.Timer
+	err                 error
 }
 
 // resume writes the output that earlier attempts saved, and moves the input past its rows.
-func (a *attempt) resume(ctx context.Context, in *input, write func(arrow.RecordBatch) error) (*saver, error) {
-	store, err := storage.Open(ctx, a.Scratch)
-	if err != nil {
+func (a *attempt) resume(ctx context.Context, in *input, write func(arrow.RecordBatch) error) (s *saver, err error) {
+	s = &saver{ctx: ctx, attempt: a}
+	if s.store, err = storage.Open(ctx, a.Scratch); err != nil {
 		return nil, err
 	}
-	s := &saver{ctx: ctx, attempt: a, store: store}
-	if a.plan.Header.addsColumns() {
-		s.version = a.plan.Header.Source.Version()
+	if s.name, err = a.checkpointName(ctx); err != nil {
+		return nil, err
 	}
-	checkpoints, rows, err := ledger.Checkpoints(ctx, a.stage, a.entry.Receipt, func(c checkpoint) (bool, error) {
-		if c.SourceVersion != s.version || !skipsStand(c.Report, a.plan.Header.Stage) {
+	stage := a.plan.Header.Stage
+	checkpoints, rows, err := ledger.Checkpoints(ctx, a.stage, s.name, func(c checkpoint) (bool, error) {
+		if !skipsAllowed(c.Report, stage) || strict(stage) && c.Report.RowsOut < c.Report.RowsIn {
 			return false, nil
 		}
-		return c.Rows.Exists(ctx, store)
+		return c.Rows.Exists(ctx, s.store)
 	})
 	if err != nil {
 		return nil, err
@@ -57,39 +64,83 @@ func (a *attempt) resume(ctx context.Context, in *input, write func(arrow.Record
 		return nil, err
 	}
 	for _, c := range checkpoints {
-		if err := spool.Read(ctx, store, c.Rows, write); err != nil {
-			return nil, fmt.Errorf("reading the checkpoint %s: %w", store.URI(c.Rows.Name), err)
+		if err := spool.Read(ctx, s.store, c.Rows, write); err != nil {
+			return nil, fmt.Errorf("reading the checkpoint %s: %w", s.store.URI(c.Rows.Name), err)
 		}
 		s.resumed = s.resumed.Plus(c.Report)
 	}
-	s.startSpan()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Most shards end before their first checkpoint, and must not pay for an upload.
+	s.startSpan(stagingStore{s.store})
 	return s, nil
 }
 
-func (s *saver) startSpan() {
-	name := fmt.Sprintf("%s-from-%d.arrow", s.attempt.Name, s.resumed.RowsIn+s.saved.RowsIn)
-	s.unsaved, s.savedAt = spool.NewWriter(s.ctx, s.store, name, s.attempt.plan.sink.SpoolUpload()), time.Now()
+// checkpointName leaves out the receipt's generation, so that checkpoints outlive a data file that vanishes.
+// Under add-columns the key ignores deletions, on which a count of rows depends.
+func (a *attempt) checkpointName(ctx context.Context) (ledger.ReceiptName, error) {
+	if !a.plan.Header.addsColumns() {
+		return ledger.ReceiptName{Key: a.entry.Receipt.Key}, nil
+	}
+	deletions, err := a.plan.sink.Deletions(ctx, a.entry.fragment())
+	return ledger.ReceiptName{Key: ledger.Digest(a.entry.Receipt.Key, deletions)}, err
 }
 
-func (s *saver) keep(batch arrow.RecordBatch) error { return s.unsaved.Write(batch) }
+func (s *saver) startSpan(store storage.Store) {
+	name := fmt.Sprintf("%s-from-%d.arrow", s.attempt.Name, s.resumed.RowsIn+s.saved.RowsIn)
+	s.unsaved, s.due = spool.NewWriter(s.ctx, store, name, s.attempt.plan.sink.SpoolUpload()), false
+	s.timer = time.AfterFunc(time.Duration(s.attempt.plan.Header.Stage.CheckpointInterval), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.due = true
+		s.saveIfDue()
+	})
+}
 
-func (s *saver) abort() { s.unsaved.Abort() }
-
-// reached saves the output so far, which is that of the rows in done, if the interval has passed.
-func (s *saver) reached(done steps.Report) error {
-	if done.RowsIn == s.saved.RowsIn || time.Since(s.savedAt) < time.Duration(s.attempt.plan.Header.Stage.CheckpointInterval) {
-		return nil
+func (s *saver) keep(batch arrow.RecordBatch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ahead = true; s.err == nil {
+		s.err = s.unsaved.Write(batch)
 	}
+	return s.err
+}
+
+// reached notes that the output so far is that of the rows in done.
+func (s *saver) reached(done steps.Report) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.done, s.ahead = done, false
+	s.saveIfDue()
+	return s.err
+}
+
+func (s *saver) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+	s.timer.Stop()
+	s.unsaved.Abort()
+}
+
+func (s *saver) saveIfDue() {
+	// A transform that has failed on every row so far is probably about to be repaired.
+	if s.due && !s.ahead && !s.stopped && s.err == nil && s.done.RowsIn > s.saved.RowsIn && s.resumed.Plus(s.done).Err() == nil {
+		s.err = s.save()
+	}
+}
+
+func (s *saver) save() error {
 	rows, err := s.unsaved.Commit()
 	if err != nil {
 		return err
 	}
-	span := ledger.Span{First: s.resumed.RowsIn + s.saved.RowsIn, End: s.resumed.RowsIn + done.RowsIn}
-	if err := ledger.PutCheckpoint(s.ctx, s.attempt.stage, s.attempt.entry.Receipt, span, checkpoint{rows, since(done, s.saved), s.version}); err != nil {
+	span := ledger.Span{First: s.resumed.RowsIn + s.saved.RowsIn, End: s.resumed.RowsIn + s.done.RowsIn}
+	if err := ledger.PutCheckpoint(s.ctx, s.attempt.stage, s.name, span, checkpoint{rows, since(s.done, s.saved)}); err != nil {
 		return err
 	}
-	s.saved = steps.Report{}.Plus(done)
-	s.startSpan()
+	s.saved = s.done
+	s.startSpan(s.store)
 	return nil
 }
 

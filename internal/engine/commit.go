@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,12 +69,28 @@ func (e *Engine) commit(ctx context.Context, stage *ledger.Stage, request protoc
 	properties := map[string]string{"lanceflow.job": request.Plan.Stage.Job, "lanceflow.stage": p.Header.Stage.Name, claimProperty: strconv.Itoa(number)}
 	maps.Copy(properties, p.Header.Stage.Write.Params.TransactionProperties)
 	landed, err := p.sink.Commit(ctx, sink.Commit{UUID: stage.TransactionUUID(), Files: files, Properties: properties, Scratch: stage.ScratchURI()})
-	if refusal, ok := errors.AsType[*sink.Refusal](err); ok {
+	switch refusal, refused := errors.AsType[*sink.Refusal](err); {
+	case refused:
 		return nil, p.refused(ctx, stage, number, refusal)
-	} else if err != nil {
+	case isKind(err, failure.MissingCoverage) && p.mayRewriteLostFiles(ctx):
+		return nil, protocol.PlanOutdated.Errorf("%w", err)
+	case err != nil:
+		if err = excuseDoubt(ctx, stage, claim, err); err == nil {
+			err = protocol.PlanOutdated.Errorf("clean-up has removed the versions of %s that would show whether the stage has committed", stage.Target())
+		}
 		return nil, err
 	}
 	return complete(ctx, stage, number, landed)
+}
+
+func isKind(err error, kind failure.Kind) bool {
+	found, _ := failure.KindOf(err)
+	return found == kind
+}
+
+// mayRewriteLostFiles reports whether files that have vanished are put down to someone's clean-up, and written again.
+func (p *plan) mayRewriteLostFiles(ctx context.Context) bool {
+	return p.Header.Stage.Read.Version == "" && (p.Header.addsColumns() || p.sink.MayHaveBeenCleaned(ctx))
 }
 
 // refused records that a claim can never land, and says what to do about it.
@@ -85,23 +102,21 @@ func (p *plan) refused(ctx context.Context, stage *ledger.Stage, claim int, refu
 		return protocol.PlanOutdated.Errorf("%w", refusal)
 	}
 	if refusal.RowsReplaced && p.Header.addsColumns() {
-		// The rows that were computed are gone. The next run starts the stage over.
-		if err := tidy(ctx, stage); err != nil {
-			return err
-		}
+		return startOverIfReplaced(ctx, &replacedError{refusal, stage})
 	}
 	return failure.Conflict.Errorf("%w", refusal)
 }
 
-// coverage returns one receipt for each planned entry, in order, with all its files present.
+// coverage returns one receipt for each unit of the plan, in order, with all its files present.
 func (e *Engine) coverage(ctx context.Context, stage *ledger.Stage, p *plan, seen protocol.Tally) ([]receipt, error) {
 	entries, err := e.entries(ctx, stage, p.Pages, 0, p.Shards)
 	if err != nil {
 		return nil, err
 	}
-	receipts, missing := make([]receipt, len(entries)), make([]string, len(entries))
-	err = each(ctx, len(entries), func(ctx context.Context, i int) (err error) {
-		receipts[i], missing[i], err = verifiedReceipt(ctx, stage, p.sink, entries[i].Receipt)
+	units := unitsOf(entries)
+	receipts, missing := make([]receipt, len(units)), make([]string, len(units))
+	err = each(ctx, len(units), func(ctx context.Context, i int) (err error) {
+		receipts[i], missing[i], err = verifiedReceipt(ctx, stage, p.sink, units[i].Receipt)
 		return err
 	})
 	if err != nil {
@@ -109,29 +124,55 @@ func (e *Engine) coverage(ctx context.Context, stage *ledger.Stage, p *plan, see
 	}
 	var gaps []string
 	var stored protocol.Tally
-	for i, entry := range entries {
-		if missing[i] != "" {
-			gaps = append(gaps, fmt.Sprintf("shard %d (%s): %s", i, text.Shorten(entry.label(), maxLabelBytes), missing[i]))
+	for i := range entries {
+		var gap string
+		for _, unit := range entries[i].units() {
+			gap = cmp.Or(gap, missing[stored.Shards])
+			stored.Add(receipts[stored.Shards].tally(*unit))
 		}
-		stored.Add(receipts[i].tally(entry))
+		if gap != "" {
+			gaps = append(gaps, fmt.Sprintf("shard %d (%s): %s", i, text.Shorten(entries[i].label(), maxLabelBytes), gap))
+		}
 	}
-	if len(gaps) > 0 {
-		kind := failure.MissingCoverage
-		if !slices.Contains(missing, noReceipt) && p.Header.Stage.Read.Version == "" && p.sink.MayHaveBeenCleaned(ctx) {
-			kind = protocol.PlanOutdated
-		}
-		const listed = 10
-		message := strings.Join(gaps[:min(len(gaps), listed)], "\n  ")
-		if len(gaps) > listed {
-			message += fmt.Sprintf("\n  and %d more", len(gaps)-listed)
-		}
-		return nil, kind.Errorf("MissingCoverage: %d of %d shards are not accounted for, so nothing was published; running the job again redoes only those\n  %s",
-			len(gaps), len(entries), message)
+	if len(gaps) == 0 && len(entries) == seen.Shards && stored.Digest == seen.Digest {
+		return receipts, nil
 	}
-	if stored.Shards != seen.Shards || stored.Digest != seen.Digest {
+
+	if err := p.requireFragments(ctx, units); err != nil {
+		return nil, err
+	}
+	if len(gaps) == 0 {
 		return nil, failure.MissingCoverage.Errorf("MissingCoverage: the receipts in %s are not the ones that the workflow collected, so nothing was published; run the job again", stage.URI())
 	}
-	return receipts, nil
+	kind := failure.MissingCoverage
+	if !slices.Contains(missing, noReceipt) && p.mayRewriteLostFiles(ctx) {
+		kind = protocol.PlanOutdated
+	}
+	const listed = 10
+	message := strings.Join(gaps[:min(len(gaps), listed)], "\n  ")
+	if len(gaps) > listed {
+		message += fmt.Sprintf("\n  and %d more", len(gaps)-listed)
+	}
+	return nil, kind.Errorf("MissingCoverage: %d of %d shards are not accounted for, so nothing was published; running the job again redoes only those\n  %s",
+		len(gaps), len(entries), message)
+}
+
+// requireFragments asks for a new plan if shards may have been passed over because their fragments are gone.
+func (p *plan) requireFragments(ctx context.Context, units []*entry) error {
+	if !p.Header.addsColumns() {
+		return nil
+	}
+	var fragments []uint64
+	for _, unit := range units {
+		fragments = append(fragments, unit.fragment())
+	}
+	superseded, err := p.sink.Superseded(ctx, fragments, 0)
+	if superseded {
+		return protocol.PlanOutdated.Errorf("fragments of %s were rewritten after version %d", p.Header.Stage.Write.URI, p.Header.Source.Version())
+	} else if err != nil {
+		return p.blameVanishedVersion(ctx, err)
+	}
+	return nil
 }
 
 // claim sums up the receipts, and refuses a stage whose totals rule out a commit.

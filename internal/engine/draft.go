@@ -25,6 +25,8 @@ import (
 type draft struct {
 	header
 	shards []dataset.Shard
+	// byFragment divides the add-columns shards that have several fragments.
+	byFragment map[uint64]*dataset.Shard
 	// source is the dataset as it was opened, reads the columns taken from it, and rows what the steps give.
 	source *dataset.Dataset
 	reads  []string
@@ -34,12 +36,14 @@ type draft struct {
 
 // earlierPlan is what planning again takes over from the stage's last plan.
 type earlierPlan struct {
+	stage  *ledger.Stage
 	header *header
-	shards []dataset.Shard
+	// finished are the shards that have receipts.
+	shards, finished []dataset.Shard
 }
 
 func (e *Engine) lastPlan(ctx context.Context, stage *ledger.Stage) (earlierPlan, error) {
-	var earlier earlierPlan
+	earlier := earlierPlan{stage: stage}
 	if stage == nil {
 		return earlier, nil
 	}
@@ -56,10 +60,43 @@ func (e *Engine) lastPlan(ctx context.Context, stage *ledger.Stage) (earlierPlan
 	if err != nil && !ledger.Lost(err) { // without it, receipts are still found by their keys
 		return earlier, err
 	}
+	receipts, err := stage.Receipts(ctx)
 	for _, entry := range entries {
 		earlier.shards = append(earlier.shards, *entry.Shard)
+		for _, unit := range entry.units() {
+			if _, found := receipts[unit.Receipt.Key]; found {
+				earlier.finished = append(earlier.finished, *unit.Shard)
+			}
+		}
 	}
-	return earlier, nil
+	return earlier, err
+}
+
+// kept returns the shards that stay as they are. Unfinished ones may have checkpoints, but give way to new sizes.
+func (p earlierPlan) kept(read pipeline.Read) []dataset.Shard {
+	sizes := func(r pipeline.Read) [3]int64 {
+		return [3]int64{int64(r.NumShards), int64(r.TargetShardBytes), r.TargetShardRows}
+	}
+	if p.header != nil && sizes(p.header.Stage.Read) != sizes(read) {
+		return p.finished
+	}
+	return p.shards
+}
+
+// sameInput hides the columns that others have added since an add-columns stage began.
+// A map without inputs would take them in, and every shard would have to run again.
+func (p earlierPlan) sameInput(stage pipeline.Stage, schema *arrow.Schema) (pipeline.Stage, error) {
+	uses := func(s pipeline.Stage) string {
+		return ledger.Digest(s.Read.Columns, definition.UntunedSteps(s.Steps), s.Write.Columns)
+	}
+	if p.header == nil || !p.header.addsColumns() || stage.Read.Columns != nil || uses(p.header.Stage) != uses(stage) {
+		return stage, nil
+	}
+	input, err := arrowx.UnmarshalSchema(p.header.Input)
+	if err == nil {
+		stage.Read.Columns = slices.DeleteFunc(arrowx.FieldNames(input), func(name string) bool { return !schema.HasField(name) })
+	}
+	return stage, err
 }
 
 // draftSource pins and divides a stage's source, and checks the steps against it.
@@ -67,10 +104,10 @@ func draftSource(ctx context.Context, request protocol.PlanRequest, earlier earl
 	stage := request.Stage
 	d := &draft{header: header{Stage: stage, Pin: request.Pin}}
 	var err error
-	if d.source, err = openSource(ctx, request, earlier.header); err != nil {
+	if d.source, err = openSource(ctx, request, earlier); err != nil {
 		return nil, err
 	}
-	options, input, err := d.scan(ctx)
+	options, input, err := d.scan(ctx, earlier)
 	if err != nil {
 		return nil, err
 	}
@@ -80,13 +117,18 @@ func draftSource(ctx context.Context, request protocol.PlanRequest, earlier earl
 	}
 	sizes := dataset.ShardOptions{
 		NumShards: stage.Read.NumShards, TargetBytes: int64(stage.Read.TargetShardBytes), TargetRows: stage.Read.TargetShardRows,
-		Keep: earlier.shards, IgnoreDeletions: d.addsColumns(),
+		Keep: earlier.kept(stage.Read), IgnoreDeletions: d.addsColumns(),
 	}
 	planned, err := scanner.Plan(ctx, sizes)
 	if err != nil {
 		return nil, err
 	}
 	d.Source, d.shards, d.Shards, d.Scan = planned.Source, planned.Shards, len(planned.Shards), planned.Stats
+	if d.addsColumns() && slices.ContainsFunc(d.shards, func(shard dataset.Shard) bool { return len(shard.Fragments()) > 1 }) {
+		if d.byFragment, err = shardPerFragment(ctx, scanner); err != nil {
+			return nil, err
+		}
+	}
 	d.reads = append(append([]string{}, arrowx.FieldNames(d.Source.Schema())...), expr.Columns(options.Filter)...)
 	if ignored := d.source.Ignored(); len(ignored) > 0 {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
@@ -101,25 +143,51 @@ func draftSource(ctx context.Context, request protocol.PlanRequest, earlier earl
 	return d, nil
 }
 
+func shardPerFragment(ctx context.Context, scanner *dataset.Scanner) (map[uint64]*dataset.Shard, error) {
+	planned, err := scanner.Plan(ctx, dataset.ShardOptions{IgnoreDeletions: true})
+	if err != nil {
+		return nil, err
+	}
+	shards := map[uint64]*dataset.Shard{}
+	for _, shard := range planned.Shards {
+		shards[shard.Fragments()[0]] = &shard
+	}
+	return shards, nil
+}
+
 // scan says what to read. Of a Lance dataset, whose columns are known by now, it reads only those that
 // the steps use: the others cost nothing, and may be rewritten meanwhile. It then returns the steps' input too.
-func (d *draft) scan(ctx context.Context) (dataset.ScanOptions, *arrow.Schema, error) {
+func (d *draft) scan(ctx context.Context, earlier earlierPlan) (options dataset.ScanOptions, input *arrow.Schema, err error) {
 	if d.source.Version() == 0 {
 		if d.addsColumns() {
-			return dataset.ScanOptions{}, nil, failure.Invalid.Errorf("add_columns needs a Lance dataset, and %s is not one", d.Stage.Write.URI)
+			return options, nil, failure.Invalid.Errorf("add_columns needs a Lance dataset, and %s is not one", d.Stage.Write.URI)
 		}
-		options, err := scanOptions(d.Stage, nil)
+		options, err = scanOptions(d.Stage.Read)
 		return options, nil, err
 	}
 	schema, err := d.source.Schema(ctx)
 	if err != nil {
-		return dataset.ScanOptions{}, nil, err
+		return options, nil, err
 	}
-	return scanKnown(d.Stage, schema)
+	stage, err := earlier.sameInput(d.Stage, schema)
+	if err != nil {
+		return options, nil, err
+	}
+	if options, input, err = scanKnown(stage, schema); err != nil {
+		return options, nil, err
+	}
+	conditions, err := sink.MissingRows(ctx, stage.Write, d.source.Version(), schema)
+	if len(conditions) > 0 {
+		if !options.Filter.IsZero() {
+			conditions = append(conditions, options.Filter)
+		}
+		options.Filter = expr.And(conditions...)
+	}
+	return options, input, err
 }
 
 func scanKnown(stage pipeline.Stage, schema *arrow.Schema) (options dataset.ScanOptions, input *arrow.Schema, err error) {
-	if options, err = scanOptions(stage, schema); err != nil {
+	if options, err = scanOptions(stage.Read); err != nil {
 		return options, nil, err
 	}
 	if input, err = project(schema, stage.Read.Columns, "read.columns"); err != nil {

@@ -38,7 +38,7 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 		if now, _ := findStanding(ctx, request, true); now != nil && now.progress() > s.progress() {
 			return e.OpenJob(ctx, request)
 		}
-		return nil, err
+		return nil, startOverIfReplaced(ctx, err)
 	}
 
 	if _, err := s.job.Bind(ctx, request.Request, s.instance); err != nil {

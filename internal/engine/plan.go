@@ -41,7 +41,7 @@ func (e *Engine) planStage(ctx context.Context, request protocol.PlanRequest, re
 			if begun, _ = begunStages(ctx, job, request.Job, true); begun.done(request.Stage.Name) != nil {
 				return begun.committed(request)
 			}
-			return nil, err
+			return nil, startOverIfReplaced(ctx, err)
 		}
 	}
 
@@ -71,7 +71,7 @@ func (e *Engine) store(ctx context.Context, ref ledger.StageRef, d *draft) (*pro
 	planned := &protocol.Planned{Plan: ledger.PlanRef{Stage: ref}, Shards: d.Shards, Assemblies: len(entries) - d.Shards}
 	for _, entry := range entries[:d.Shards] {
 		planned.Bytes += entry.bytes()
-		if entry.Reused != nil {
+		if entry.reusedTally() != nil {
 			d.Reused++
 		}
 	}
@@ -91,33 +91,43 @@ func (d *draft) entries(ctx context.Context, stage *ledger.Stage) ([]entry, erro
 	shared := d.sharedKey()
 	entries := make([]entry, len(d.shards))
 	for i := range d.shards {
-		kept, err := d.sink.KeptValues(ctx, d.shards[i].Fragments())
-		if err != nil {
-			return nil, err
+		entries[i].Shard = &d.shards[i]
+		if fragments := d.shards[i].Fragments(); d.addsColumns() && len(fragments) > 1 {
+			for _, fragment := range fragments {
+				entries[i].Members = append(entries[i].Members, entry{Shard: d.byFragment[fragment]})
+			}
 		}
-		entries[i] = entry{Shard: &d.shards[i], Receipt: ledger.ReceiptName{Key: ledger.Digest(shared, d.Source.Key(d.shards[i]), kept)}}
 	}
-	if err := d.adopt(ctx, stage, entries, generations); err != nil {
+	units := unitsOf(entries)
+	for _, unit := range units {
+		var kept string
+		if d.addsColumns() {
+			if kept, err = d.sink.KeptValues(ctx, unit.fragment()); err != nil {
+				return nil, err
+			}
+		}
+		unit.Receipt.Key = ledger.Digest(shared, d.Source.Key(*unit.Shard), kept)
+	}
+	if err := d.adopt(ctx, stage, units, generations); err != nil {
 		return nil, err
 	}
-	assemblies, err := d.assemblies(ctx, entries, shared)
-	if err != nil {
-		return nil, err
+	assemblies, err := d.assemblies(ctx, units, shared)
+	if err == nil {
+		err = d.adopt(ctx, stage, unitsOf(assemblies), generations)
 	}
-	return append(entries, assemblies...), d.adopt(ctx, stage, assemblies, generations)
+	return append(entries, assemblies...), err
 }
 
 // assemblies covers the fragments that shards only have parts of, and those that only the fill reaches.
-func (d *draft) assemblies(ctx context.Context, shards []entry, shared string) ([]entry, error) {
+func (d *draft) assemblies(ctx context.Context, units []*entry, shared string) ([]entry, error) {
 	if !d.addsColumns() {
 		return nil, nil
 	}
 	whole, parts := map[uint64]bool{}, map[uint64][]ledger.ReceiptName{}
-	for _, entry := range shards {
-		for _, fragment := range entry.Shard.Fragments() {
-			if whole[fragment] = !entry.Shard.Partial(); entry.Shard.Partial() {
-				parts[fragment] = append(parts[fragment], entry.Receipt)
-			}
+	for _, unit := range units {
+		fragment := unit.fragment()
+		if whole[fragment] = !unit.Shard.Partial(); unit.Shard.Partial() {
+			parts[fragment] = append(parts[fragment], unit.Receipt)
 		}
 	}
 	var entries []entry
@@ -125,20 +135,20 @@ func (d *draft) assemblies(ctx context.Context, shards []entry, shared string) (
 		if whole[fragment.ID] || parts[fragment.ID] == nil && !d.sink.FillsUnreadRows() {
 			continue
 		}
-		kept, err := d.sink.KeptValues(ctx, []uint64{fragment.ID})
+		kept, err := d.sink.KeptValues(ctx, fragment.ID)
 		if err != nil {
 			return nil, err
 		}
 		work := &assembly{fragment.ID, parts[fragment.ID]}
-		entries = append(entries, entry{Assembly: work, Receipt: ledger.ReceiptName{Key: ledger.Digest(shared, work, kept)}})
+		entries = append(entries, entry{Assembly: work, Receipt: ledger.ReceiptName{Key: ledger.Digest(shared, work, kept, d.sink.FillKey())}})
 	}
 	return entries, nil
 }
 
 // adopt marks the entries whose receipt is sound, and supersedes the other receipts.
-func (d *draft) adopt(ctx context.Context, stage *ledger.Stage, entries []entry, generations map[string]int) error {
+func (d *draft) adopt(ctx context.Context, stage *ledger.Stage, entries []*entry, generations map[string]int) error {
 	return each(ctx, len(entries), func(ctx context.Context, i int) error {
-		entry := &entries[i]
+		entry := entries[i]
 		generation, found := generations[entry.Receipt.Key]
 		if !found {
 			return nil
@@ -153,7 +163,6 @@ func (d *draft) adopt(ctx context.Context, stage *ledger.Stage, entries []entry,
 			return nil
 		}
 		entry.Reused = new(r.tally(*entry))
-		entry.Reused.Reused = 1
 		return nil
 	})
 }
@@ -165,7 +174,9 @@ func (d *draft) reusable(r receipt, e entry) bool {
 	}
 	// The key ignores deletions, so the receipt must have seen every row that is live now.
 	sawAll := r.SourceVersion <= d.Source.Version() && r.SourceRows >= e.Shard.Rows()
-	return sawAll && skipsStand(r.Report, d.Stage) && (!strict(d.Stage) || r.Output.Rows == r.SourceRows)
+	// An assembly fills the rows that a part omits.
+	omissionsStand := r.Output.Rows == r.SourceRows || !strict(d.Stage) && (e.Shard.Partial() || r.Fill == d.sink.FillKey())
+	return sawAll && omissionsStand && skipsStand(r.Report, d.Stage)
 }
 
 // verifiedReceipt reads a receipt and checks its files. If something is gone, missing says what.
@@ -205,8 +216,8 @@ func (e *Engine) ListShards(ctx context.Context, r protocol.Range) (*protocol.Pe
 func pending(entries []entry, first int) *protocol.Pending {
 	var p protocol.Pending
 	for i, entry := range entries {
-		if entry.Reused != nil {
-			p.Reused.Add(*entry.Reused)
+		if reused := entry.reusedTally(); reused != nil {
+			p.Reused.Add(*reused)
 		} else {
 			p.Shards = append(p.Shards, protocol.PendingShard{Index: first + i, Label: text.Shorten(entry.label(), maxLabelBytes)})
 		}

@@ -43,11 +43,54 @@ func (h *header) pinMayMove() bool {
 
 // entry is one activity's work: a shard of the source, or an assembly.
 type entry struct {
-	Receipt  ledger.ReceiptName `json:"receipt"`
+	Receipt  ledger.ReceiptName `json:"receipt,omitzero"`
 	Shard    *dataset.Shard     `json:"shard,omitempty"`
 	Assembly *assembly          `json:"assembly,omitempty"`
+	// Members divide an add-columns shard of several fragments. Each has a receipt in its place,
+	// so that the loss of one fragment costs the others nothing.
+	Members []entry `json:"members,omitempty"`
 	// Reused is set when planning found a sound receipt.
 	Reused *protocol.Tally `json:"reused,omitempty"`
+}
+
+// units returns the entries that have receipts: its members, or else itself.
+func (e *entry) units() []*entry {
+	if e.Members == nil {
+		return []*entry{e}
+	}
+	units := make([]*entry, len(e.Members))
+	for i := range units {
+		units[i] = &e.Members[i]
+	}
+	return units
+}
+
+func unitsOf(entries []entry) (units []*entry) {
+	for i := range entries {
+		units = append(units, entries[i].units()...)
+	}
+	return units
+}
+
+// fragment returns the one that a unit of an add-columns stage is for.
+func (e entry) fragment() uint64 {
+	if e.Assembly != nil {
+		return e.Assembly.Fragment
+	}
+	return e.Shard.Fragments()[0]
+}
+
+// reusedTally is nil unless all the entry's units were finished at planning.
+func (e *entry) reusedTally() *protocol.Tally {
+	var sum protocol.Tally
+	for _, unit := range e.units() {
+		if unit.Reused == nil {
+			return nil
+		}
+		sum.Add(*unit.Reused)
+	}
+	sum.Shards, sum.Reused = 1, 1
+	return &sum
 }
 
 // assembly writes a fragment's new file from the parts that its shards left, or from the fill alone.
@@ -75,9 +118,10 @@ type receipt struct {
 	Attempt string       `json:"attempt"`
 	Output  sink.Output  `json:"output"`
 	Report  steps.Report `json:"report"`
-	// Under add-columns: the version that was read, and the live rows that the shard then had.
+	// Under add-columns: the version that was read, the live rows that the shard then had, and the fill in its file.
 	SourceVersion uint64 `json:"source_version,omitempty"`
 	SourceRows    int64  `json:"source_rows,omitempty"`
+	Fill          string `json:"fill,omitempty"`
 }
 
 func (r *receipt) tally(e entry) protocol.Tally {
@@ -88,8 +132,12 @@ func (r *receipt) tally(e entry) protocol.Tally {
 // skipsStand reports whether the skipping of rows, if there was any, still holds. A transform that
 // failed on everything has probably been repaired since.
 func skipsStand(report steps.Report, stage pipeline.Stage) bool {
+	return report.Err() == nil && skipsAllowed(report, stage)
+}
+
+func skipsAllowed(report steps.Report, stage pipeline.Stage) bool {
 	for i, m := range report.Maps {
-		if m.Skipped > 0 && (m.Accepted == 0 || definition.Maps(stage)[i].OnError != pipeline.OnErrorSkip) {
+		if m.Skipped > 0 && definition.Maps(stage)[i].OnError != pipeline.OnErrorSkip {
 			return false
 		}
 	}

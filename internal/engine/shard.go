@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -52,27 +53,61 @@ func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request prot
 	if err != nil {
 		return protocol.Tally{}, err
 	}
-	a := attempt{
-		plan: p, entry: entries[0], stage: stage, runtime: e.runtime, progress: progress,
-		Attempt: sink.Attempt{Name: stage.NewAttempt(), Scratch: stage.ScratchURI(), Index: request.Index, InputBytes: entries[0].bytes()},
+	var total protocol.Tally
+	for _, unit := range entries[0].units() {
+		a := attempt{
+			plan: p, entry: *unit, stage: stage, runtime: e.runtime,
+			Attempt: sink.Attempt{Name: stage.NewAttempt(), Scratch: stage.ScratchURI(), Index: request.Index, InputBytes: unit.bytes()},
+			progress: func(beat protocol.Heartbeat) {
+				progress(protocol.Heartbeat{
+					RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten, BytesDone: total.Bytes + beat.BytesDone,
+				})
+			},
+		}
+		tally, err := a.secureReceipt(ctx)
+		if err != nil {
+			return protocol.Tally{}, err
+		}
+		total.Add(tally)
 	}
-	if done, err := ledger.GetReceipt[receipt](ctx, stage, a.entry.Receipt); !ledger.Lost(err) {
+	total.Shards = 1
+	return total, nil
+}
+
+// secureReceipt runs the attempt unless its entry has a receipt, and returns the winner's tally.
+func (a *attempt) secureReceipt(ctx context.Context) (protocol.Tally, error) {
+	if done, err := ledger.GetReceipt[receipt](ctx, a.stage, a.entry.Receipt); !ledger.Lost(err) {
 		return done.tally(a.entry), err
 	}
-
 	own, err := a.run(ctx)
-	if err != nil {
-		return protocol.Tally{}, p.blameVanishedVersion(ctx, err)
+	if errors.Is(err, errSuperseded) {
+		return protocol.Tally{}, nil // the other shards go on, and the commit asks for a new plan
+	} else if err != nil {
+		return protocol.Tally{}, a.plan.blameVanishedVersion(ctx, err)
 	}
 	// After an error the receipt may be stored all the same, so the files must stay.
-	winner, err := ledger.PutReceipt(ctx, stage, a.entry.Receipt, own)
+	winner, err := ledger.PutReceipt(ctx, a.stage, a.entry.Receipt, own)
 	if err != nil {
 		return protocol.Tally{}, err
 	}
 	if winner.Attempt != own.Attempt {
-		_ = p.sink.Discard(ctx, a.Attempt, own.Output) // clean-up takes what this leaves
+		_ = a.plan.sink.Discard(ctx, a.Attempt, own.Output) // clean-up takes what this leaves
 	}
 	return winner.tally(a.entry), nil
+}
+
+var errSuperseded = errors.New("the fragment is no longer in the dataset")
+
+// lookInterval is how often a worker looks whether the fragments that it is about to compute are still wanted.
+const lookInterval = 10 * time.Second
+
+// requireFragment spares a transform the rows that a compaction has moved.
+func (a *attempt) requireFragment(ctx context.Context, maxAge time.Duration) error {
+	superseded, err := a.plan.sink.Superseded(ctx, []uint64{a.entry.fragment()}, maxAge)
+	if superseded {
+		return errSuperseded
+	}
+	return err
 }
 
 // blameVanishedVersion asks for a new plan if someone's clean-up has removed the version being read.
@@ -108,11 +143,17 @@ func (a *attempt) run(ctx context.Context) (r receipt, err error) {
 		r.Output, err = a.assemble(ctx)
 		return r, err
 	}
-	shard := *a.entry.Shard
+	var coverage sink.Coverage
 	if a.plan.Header.addsColumns() {
-		r.SourceVersion, r.SourceRows = a.plan.Header.Source.Version(), shard.Rows()
+		r.SourceVersion, r.SourceRows, r.Fill = a.plan.Header.Source.Version(), a.entry.Shard.Rows(), a.plan.sink.FillKey()
+		coverage = sink.Coverage{Fragment: a.entry.fragment(), Partial: a.entry.Shard.Partial()}
+		if a.plan.program.HasMap() {
+			if err := a.requireFragment(ctx, lookInterval); err != nil {
+				return r, err
+			}
+		}
 	}
-	writer, err := a.plan.sink.NewWriter(ctx, a.Attempt, sink.Coverage{Fragments: shard.Fragments(), Partial: shard.Partial()})
+	writer, err := a.plan.sink.NewWriter(ctx, a.Attempt, coverage)
 	if err != nil {
 		return r, err
 	}
@@ -157,7 +198,7 @@ func (a *attempt) transform(ctx context.Context, writer *sink.Writer) (steps.Rep
 	if err != nil {
 		return steps.Report{}, err
 	}
-	defer saver.abort()
+	defer saver.stop()
 	options.FirstRow, options.Progress = saver.resumed.RowsIn, saver.reached
 	report, err := a.runtime.Run(ctx, a.plan.program, in, options, func(batch arrow.RecordBatch) error {
 		if err := saver.keep(batch); err != nil {
@@ -175,6 +216,9 @@ func (a *attempt) assemble(ctx context.Context) (sink.Output, error) {
 		if err != nil {
 			return sink.Output{}, err
 		} else if missing != "" {
+			if err := a.requireFragment(ctx, 0); err != nil {
+				return sink.Output{}, err
+			}
 			return sink.Output{}, failure.MissingCoverage.Errorf("MissingCoverage: a shard of fragment %d is not accounted for: %s", a.entry.Assembly.Fragment, missing)
 		}
 		parts = append(parts, r.Output)

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -12,41 +10,10 @@ import (
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/steps"
 	"github.com/lanceflow/lanceflow/internal/text"
-	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
-
-// openSource opens a stage's source at the version that it is pinned to.
-func openSource(ctx context.Context, request protocol.PlanRequest, previous *header) (*dataset.Dataset, error) {
-	read := request.Stage.Read
-	options, err := sourceOptions(read)
-	if err != nil {
-		return nil, err
-	}
-	next := header{Stage: request.Stage, Pin: request.Pin}
-	number, numeric := read.Version.Number()
-	switch {
-	case request.Follow && next.addsColumns():
-	case previous != nil && previous.Pin == request.Pin && previous.Stage.Read.Version == read.Version &&
-		slices.Equal(previous.Stage.Read.URI, read.URI) && previous.Source.Version() != 0:
-		options.Version = previous.Source.Version()
-	case numeric:
-		options.Version = number
-	case read.Version != "":
-		options.Tag = string(read.Version)
-	default:
-		options.Version = request.Pin
-	}
-	source, err := dataset.Open(ctx, read.URI, options)
-	if errors.Is(err, lanceio.ErrNotFound) && options.Version != 0 && next.pinMayMove() {
-		options.Version = 0
-		return dataset.Open(ctx, read.URI, options)
-	}
-	return source, err
-}
 
 func sourceOptions(read pipeline.Read) (dataset.Options, error) {
 	options := dataset.Options{
@@ -77,28 +44,13 @@ func arrowFields(fields []pipeline.Field) ([]arrow.Field, error) {
 	return parsed, nil
 }
 
-// scanOptions turns a read block into a scan. The schema is only needed for only_missing.
-func scanOptions(stage pipeline.Stage, schema *arrow.Schema) (dataset.ScanOptions, error) {
-	read := stage.Read
-	options := dataset.ScanOptions{Columns: read.Columns, BatchSize: read.BatchSize, MaxRows: read.MaxRows}
+// scanOptions turns a read block into a scan.
+func scanOptions(read pipeline.Read) (options dataset.ScanOptions, err error) {
+	options = dataset.ScanOptions{Columns: read.Columns, BatchSize: read.BatchSize, MaxRows: read.MaxRows}
 	if read.Filter != "" {
-		var err error
-		if options.Filter, err = expr.Parse(string(read.Filter)); err != nil {
-			return options, err
-		}
+		options.Filter, err = expr.Parse(string(read.Filter))
 	}
-	if mode := stage.Write.Mode.AddColumns; mode != nil && mode.OnlyMissing {
-		for _, name := range stage.Write.Columns {
-			switch missing := expr.IsNull(expr.Field(name)); {
-			case !schema.HasField(name):
-			case options.Filter.IsZero():
-				options.Filter = missing
-			default:
-				options.Filter = expr.And(options.Filter, missing)
-			}
-		}
-	}
-	return options, nil
+	return options, err
 }
 
 // compile ends a stage's steps with the choice of the columns to store.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/lanceio"
 )
 
 const (
@@ -22,11 +21,11 @@ const (
 // aligner writes one value for every physical row of a fragment, given the computed rows in order.
 // It holds one window at a time, however long the gaps between them are.
 type aligner struct {
-	plan   *columnPlan
-	schema *arrow.Schema
-	file   *lanceio.Writer
-	read   *readRows
-	old    oldValues
+	columns []column
+	schema  *arrow.Schema
+	emit    func(arrow.RecordBatch) error
+	read    *readRows
+	old     oldValues
 	// next and end are the addresses of the first row still to write and of the fragment's end.
 	next, end uint64
 }
@@ -46,7 +45,7 @@ func (a *aligner) write(values arrow.RecordBatch, rows []uint64) error {
 		var err error
 		if done+count == len(rows) || count >= directRows {
 			run := values.NewSlice(int64(done), int64(done+count))
-			err = a.file.Write(run)
+			err = a.emit(run)
 			run.Release()
 			a.next += uint64(count)
 		} else {
@@ -60,27 +59,22 @@ func (a *aligner) write(values arrow.RecordBatch, rows []uint64) error {
 	return nil
 }
 
-func (a *aligner) finish() ([]File, error) {
-	defer a.old.release()
+// finish writes the rows that follow the last computed one.
+func (a *aligner) finish() error {
 	for a.next < a.end {
 		if _, err := a.window(nil, 0, nil, a.end); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return a.file.Close()
-}
-
-func (a *aligner) abort() {
-	a.old.release()
-	a.file.Abort()
+	return nil
 }
 
 // window writes some rows from a.next on, at most up to limit, and returns how many computed ones it used.
 // Those are values[offset:], at the given addresses.
 func (a *aligner) window(values arrow.RecordBatch, offset int, rows []uint64, limit uint64) (int, error) {
 	var fillBytes int64
-	for _, fill := range a.plan.fills {
-		fillBytes += arrowx.ArrayBytes(fill)
+	for _, column := range a.columns {
+		fillBytes += arrowx.ArrayBytes(column.fill)
 	}
 	stop := min(limit, a.next+uint64(min(windowRows, windowBytes/(fillBytes+1)+1)))
 	old, stop, err := a.old.between(a.next, stop)
@@ -93,70 +87,90 @@ func (a *aligner) window(values arrow.RecordBatch, offset int, rows []uint64, li
 		oldRows = addresses(old)
 	}
 	count, _ := slices.BinarySearch(rows, stop)
-	forNew, forExisting := a.sources(rows[:count], oldRows, stop)
+	forNew, forExisting, kept := a.origins(rows[:count], oldRows, stop)
 
-	batch, err := arrowx.BuildBatch(a.schema, int64(stop-a.next), func(i int) (arrow.Array, error) {
-		pieces := []arrow.Array{a.plan.fills[i]}
+	batch, err := arrowx.BuildBatch(a.schema, int64(stop-a.next), func(i int) (_ arrow.Array, err error) {
+		column, field := a.columns[i], a.schema.Field(i)
+		pieces := [originCount]arrow.Array{filled: column.fill, padded: column.padding}
 		if count > 0 {
-			pieces = append(pieces, array.NewSlice(values.Column(i), int64(offset), int64(offset+count)))
-			defer pieces[1].Release()
+			pieces[computed] = array.NewSlice(values.Column(i), int64(offset), int64(offset+count))
+			defer pieces[computed].Release()
 		}
-		if !a.plan.existing[i] {
-			return pick(pieces, forNew)
+		if !column.exists {
+			return interleave(pieces, forNew)
 		}
-		field := a.schema.Field(i)
-		if old != nil {
-			pieces = append(pieces, old.Column(old.Schema().FieldIndices(field.Name)[0]))
+		if !field.Nullable && column.fillsNull && slices.Contains(forExisting, filled) {
+			return nil, failure.BadInput.Errorf("the steps omitted a row, and column %q cannot be null; give it a fill", field.Name)
 		}
-		padding := padding(field)
-		defer padding.Release()
-		return pick(append(pieces, padding), forExisting)
+		if len(kept) > 0 {
+			if pieces[unchanged], err = arrowx.Take(arrowx.Pool, old.Column(old.Schema().FieldIndices(field.Name)[0]), kept); err != nil {
+				return nil, err
+			}
+			pieces[unchanged] = column.storable(pieces[unchanged])
+			defer pieces[unchanged].Release()
+		}
+		return interleave(pieces, forExisting)
 	})
 	if err != nil {
 		return 0, err
 	}
 	defer batch.Release()
 	a.next = stop
-	return count, a.file.Write(batch)
+	return count, a.emit(batch)
 }
 
-// sources says where each row up to stop takes its value from, in a new column and in one that exists.
-// The indices count through the fill, the computed rows, the old rows and the padding for deleted ones.
-func (a *aligner) sources(computed, old []uint64, stop uint64) (forNew, forExisting []int32) {
-	const fill = 0
-	forNew, forExisting = make([]int32, stop-a.next), make([]int32, stop-a.next)
-	for i := range forExisting {
-		forExisting[i] = int32(1 + len(computed) + len(old))
+// origin is where a row takes its value from.
+type origin uint8
+
+const (
+	filled origin = iota
+	padded
+	computed
+	unchanged
+	originCount
+)
+
+// origins describes the rows up to stop, in a new column and in one that exists. Kept are the old rows that stay unchanged.
+func (a *aligner) origins(rows, old []uint64, stop uint64) (forNew, forExisting []origin, kept []int32) {
+	forNew, forExisting = make([]origin, stop-a.next), slices.Repeat([]origin{padded}, int(stop-a.next))
+	for _, row := range rows {
+		forNew[row-a.next], forExisting[row-a.next] = computed, computed
 	}
 	for i, row := range old {
-		if forExisting[row-a.next] = int32(1 + len(computed) + i); a.read.Contains(row) {
-			forExisting[row-a.next] = fill
+		switch at := row - a.next; {
+		case forExisting[at] == computed:
+		case a.read.Contains(row):
+			forExisting[at] = filled
+		default:
+			forExisting[at], kept = unchanged, append(kept, int32(i))
 		}
 	}
-	for i, row := range computed {
-		forNew[row-a.next], forExisting[row-a.next] = int32(1+i), int32(1+i)
-	}
-	return forNew, forExisting
+	return forNew, forExisting, kept
 }
 
-func pick(pieces []arrow.Array, indices []int32) (arrow.Array, error) {
-	all, err := arrowx.Concat(arrowx.Pool, pieces)
+// interleave repeats the fill and the padding, and takes the other pieces' values in turn.
+// A piece that no row uses is left out, so that it cannot overflow a dictionary.
+func interleave(pieces [originCount]arrow.Array, origins []origin) (arrow.Array, error) {
+	var used []arrow.Array
+	var next [originCount]int32
+	var length int32
+	for from, piece := range pieces {
+		if slices.Contains(origins, origin(from)) {
+			used, next[from], length = append(used, piece), length, length+int32(piece.Len())
+		}
+	}
+	indices := make([]int32, len(origins))
+	for row, from := range origins {
+		if indices[row] = next[from]; from >= computed {
+			next[from]++
+		}
+	}
+	all, err := arrowx.Concat(arrowx.Pool, used)
 	if err != nil {
 		return nil, failure.BadInput.Wrap(err)
 	}
 	defer all.Release()
 	return arrowx.Take(arrowx.Pool, all, indices)
-}
-
-// padding is the value of a deleted row: null, or zero where that is not allowed.
-func padding(field arrow.Field) arrow.Array {
-	if field.Nullable {
-		return arrowx.Nulls(nil, field.Type, 1)
-	}
-	builder := array.NewBuilder(arrowx.Pool, field.Type)
-	defer builder.Release()
-	builder.AppendEmptyValue()
-	return builder.NewArray()
 }
 
 // oldValues streams the values that a fragment's live rows have now. It reads nothing until a gap needs one.

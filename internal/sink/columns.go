@@ -2,16 +2,16 @@ package sink
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -22,16 +22,39 @@ type readRows = roaring64.Bitmap
 
 // columnPlan says what an add-columns stage puts in the rows that it does not compute.
 type columnPlan struct {
-	// By stored column: its fill, as an array of one value, and whether the dataset has it already.
-	fills    []arrow.Array
-	existing []bool
+	columns []column
 	// fillsNew is set when even a fragment with no row read needs a file, and changesOmitted when one
 	// with all its read rows omitted does.
 	fillsNew, changesOmitted bool
 
-	mu       sync.Mutex
-	base     *lanceio.Dataset
-	physical map[uint64]int64
+	mu        sync.Mutex
+	base      *lanceio.Dataset
+	fragments map[uint64]lanceio.Fragment
+	latest    latestLook
+}
+
+// column is one of the stored columns.
+type column struct {
+	// fill and padding, the value of a deleted row, are arrays of one value.
+	fill, padding     arrow.Array
+	fillsNull, exists bool
+	// hollow is set when a null struct must be stored as a struct of nulls.
+	hollow bool
+}
+
+func newColumn(field arrow.Field, fill arrow.Array, exists bool, fileVersion string) column {
+	c := column{fillsNull: fill.NullN() > 0, exists: exists, hollow: lacksNullStructs(fileVersion)}
+	c.fill, c.padding = c.storable(fill), c.storable(padding(field))
+	return c
+}
+
+// storable takes over the reference to values.
+func (c column) storable(values arrow.Array) arrow.Array {
+	if !c.hollow {
+		return values
+	}
+	defer values.Release()
+	return withoutNullStructs(values)
 }
 
 func keepsValues(write pipeline.Write) bool {
@@ -51,17 +74,27 @@ func existingColumns(write pipeline.Write, schema *arrow.Schema) ([]string, erro
 	return existing, nil
 }
 
+// checkKeepable refuses a column that a scan gives in another form than it is written in.
+func checkKeepable(scanned, stored *arrow.Schema) error {
+	for _, field := range stored.Fields() {
+		if found, ok := scanned.FieldsByName(field.Name); ok && !arrowx.SameType(found[0].Type, field.Type) {
+			return failure.Unsupported.Errorf("column %q holds Lance blobs, which only_missing and replace cannot rewrite; write a new column instead", field.Name)
+		}
+	}
+	return nil
+}
+
 func newColumnPlan(write pipeline.Write, stored *arrow.Schema, layout Layout) (*columnPlan, error) {
 	fills, err := fillValues(write, stored)
 	if err != nil {
 		return nil, err
 	}
-	p := &columnPlan{fills: fills}
+	p := &columnPlan{}
 	for i, field := range stored.Fields() {
-		existing, filled := slices.Contains(layout.Existing, field.Name), fills[i].NullN() == 0
-		p.existing = append(p.existing, existing)
-		p.fillsNew = p.fillsNew || filled && !existing
-		p.changesOmitted = p.changesOmitted || existing && (filled || write.Mode.AddColumns.Replace)
+		c := newColumn(field, fills[i], slices.Contains(layout.Existing, field.Name), layout.Dataset.StorageVersion())
+		p.columns = append(p.columns, c)
+		p.fillsNew = p.fillsNew || !c.exists && !c.fillsNull
+		p.changesOmitted = p.changesOmitted || c.exists && (!c.fillsNull || write.Mode.AddColumns.Replace)
 	}
 	return p, nil
 }
@@ -76,9 +109,9 @@ func (s *Sink) base(ctx context.Context) (*lanceio.Dataset, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.base, p.physical = base, map[uint64]int64{}
+		p.base, p.fragments = base, map[uint64]lanceio.Fragment{}
 		for _, fragment := range base.Fragments() {
-			p.physical[fragment.ID] = fragment.PhysicalRows
+			p.fragments[fragment.ID] = fragment
 		}
 	}
 	return p.base, nil
@@ -87,141 +120,72 @@ func (s *Sink) base(ctx context.Context) (*lanceio.Dataset, error) {
 // FillsUnreadRows reports whether a fragment that no shard reads needs a file.
 func (s *Sink) FillsUnreadRows() bool { return s.columns != nil && s.columns.fillsNew }
 
-// KeptValues stands for the size of some fragments and the values that they keep. It is nil outside add-columns.
-func (s *Sink) KeptValues(ctx context.Context, fragments []uint64) ([]string, error) {
-	if s.columns == nil {
+// KeptValues stands for the size of a fragment and the values that it keeps.
+func (s *Sink) KeptValues(ctx context.Context, fragment uint64) (string, error) {
+	base, err := s.base(ctx)
+	if err != nil {
+		return "", err
+	}
+	return base.Fingerprint(fragment, append([]string{}, s.layout.Existing...)), nil
+}
+
+// Deletions stands for the rows of a fragment that are deleted.
+func (s *Sink) Deletions(ctx context.Context, fragment uint64) (string, error) {
+	if _, err := s.base(ctx); err != nil {
+		return "", err
+	}
+	return s.columns.fragments[fragment].DeletionFile, nil
+}
+
+// FillKey stands for the fill, which [Sink.Fingerprint] leaves out. It is empty for null.
+func (s *Sink) FillKey() string {
+	if options := s.write.Mode.AddColumns; options != nil && options.Fill != nil {
+		return ledger.Digest(options.Fill)
+	}
+	return ""
+}
+
+// IsRepeatable reports whether an add-columns stage, whose steps get these inputs, does no harm if it has committed already.
+func IsRepeatable(ctx context.Context, write pipeline.Write, inputs *arrow.Schema) (bool, error) {
+	if keepsValues(write) && (write.Mode.AddColumns.OnlyMissing || !slices.ContainsFunc(write.Columns, inputs.HasField)) {
+		return true, nil
+	}
+	latest, err := lanceio.Open(ctx, write.URI)
+	return err == nil && slices.ContainsFunc(write.Columns, func(name string) bool { return !latest.Schema().HasField(name) }), err
+}
+
+// MissingRows returns the conditions that only_missing puts on the rows of a version, which has this schema.
+func MissingRows(ctx context.Context, write pipeline.Write, version uint64, schema *arrow.Schema) ([]expr.Expr, error) {
+	if options := write.Mode.AddColumns; options == nil || !options.OnlyMissing {
 		return nil, nil
 	}
-	base, err := s.base(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var fingerprints []string
-	for _, fragment := range fragments {
-		fingerprints = append(fingerprints, base.Fingerprint(fragment, append([]string{}, s.layout.Existing...)))
-	}
-	return fingerprints, nil
-}
-
-// addresses returns a batch's last column.
-func addresses(batch arrow.RecordBatch) []uint64 {
-	return batch.Column(int(batch.NumCols()) - 1).(*array.Uint64).Uint64Values()
-}
-
-// columnWriter writes one file for each of a shard's fragments that needs one.
-type columnWriter struct {
-	ctx     context.Context
-	sink    *Sink
-	attempt Attempt
-	base    *lanceio.Dataset
-	read    *readRows
-	// fragments are the ones still to finish. The first has a file once aligner is set.
-	fragments []uint64
-	aligner   *aligner
-	files     []File
-}
-
-func (s *Sink) newColumnWriter(ctx context.Context, attempt Attempt, fragments []uint64, read *readRows) (*columnWriter, error) {
-	base, err := s.base(ctx)
-	return &columnWriter{ctx: ctx, sink: s, attempt: attempt, base: base, read: read, fragments: fragments}, err
-}
-
-func (w *columnWriter) write(batch arrow.RecordBatch) error {
-	rows := addresses(batch)
-	last := int(batch.NumCols()) - 1
-	bare := array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[:last], nil), batch.Columns()[:last], batch.NumRows())
-	defer bare.Release()
-	values, err := arrowx.Conform(arrowx.Pool, bare, w.sink.stored)
-	if err != nil {
-		return failure.BadInput.Wrap(err)
-	}
-	defer values.Release()
-
-	for start := 0; start < len(rows); {
-		fragment := rows[start] >> 32
-		for len(w.fragments) > 0 && w.fragments[0] != fragment {
-			if err := w.finishFragment(); err != nil {
-				return err
+	var conditions []expr.Expr
+	for _, field := range schema.Fields() {
+		if !slices.Contains(write.Columns, field.Name) {
+			continue
+		}
+		missing := expr.IsNull(expr.Field(field.Name))
+		if field.Type.ID() == arrow.STRUCT {
+			base, err := lanceio.Open(ctx, write.URI, lanceio.AtVersion(version))
+			if err != nil {
+				return nil, err
+			}
+			if lacksNullStructs(base.StorageVersion()) {
+				missing = expr.And(nullLeaves(field.Type, field.Name)...)
 			}
 		}
-		if len(w.fragments) == 0 {
-			return failure.Transform.Errorf("row address %d lies outside the shard, or is out of order", rows[start])
-		}
-		count, _ := slices.BinarySearch(rows[start:], (fragment+1)<<32)
-		if err := w.open(); err != nil {
-			return err
-		}
-		run := values.NewSlice(int64(start), int64(start+count))
-		err := w.aligner.write(run, rows[start:start+count])
-		run.Release()
-		if err != nil {
-			return err
-		}
-		start += count
+		conditions = append(conditions, missing)
 	}
-	return nil
+	return conditions, nil
 }
 
-func (w *columnWriter) open() error {
-	if w.aligner != nil {
-		return nil
+func nullLeaves(t arrow.DataType, path ...string) (conditions []expr.Expr) {
+	parent, ok := t.(*arrow.StructType)
+	if !ok {
+		return []expr.Expr{expr.IsNull(expr.Field(path[0], path[1:]...))}
 	}
-	fragment := w.fragments[0]
-	name := fmt.Sprintf("%s-%d", w.attempt.Name, fragment)
-	options := w.sink.writerOptions(w.attempt)
-	options.ExpectedBytes = w.attempt.ExpectedBytes
-	file, err := w.sink.layout.Dataset.NewColumnWriter(w.ctx, name, fragment, options)
-	if err != nil {
-		return err
+	for _, field := range parent.Fields() {
+		conditions = append(conditions, nullLeaves(field.Type, append(slices.Clip(path), field.Name)...)...)
 	}
-	first := fragment << 32
-	w.aligner = &aligner{plan: w.sink.columns, schema: w.sink.stored, file: file, read: w.read, next: first, end: first + uint64(w.sink.columns.physical[fragment])}
-	if existing := w.sink.layout.Existing; len(existing) > 0 {
-		w.aligner.old.scan = func() (array.RecordReader, error) {
-			return w.base.Scan(w.ctx, lanceio.ScanOptions{
-				Columns: existing, Fragments: []uint64{fragment}, RowAddress: true, ReadAheadBytes: 16 << 20, Allocator: arrowx.Pool,
-			})
-		}
-	}
-	return nil
-}
-
-func (w *columnWriter) finishFragment() error {
-	if plan := w.sink.columns; plan.fillsNew || plan.changesOmitted && w.readAny(w.fragments[0]) {
-		if err := w.open(); err != nil {
-			return err
-		}
-	}
-	if w.aligner != nil {
-		files, err := w.aligner.finish()
-		if err != nil {
-			return err
-		}
-		w.files, w.aligner = append(w.files, files...), nil
-	}
-	w.fragments = w.fragments[1:]
-	return nil
-}
-
-func (w *columnWriter) readAny(fragment uint64) bool {
-	rows := w.read.Iterator()
-	rows.AdvanceIfNeeded(fragment << 32)
-	return rows.HasNext() && rows.PeekNext()>>32 == fragment
-}
-
-func (w *columnWriter) finish(output *Output) error {
-	for len(w.fragments) > 0 {
-		if err := w.finishFragment(); err != nil {
-			return err
-		}
-	}
-	output.Files = w.files
-	return nil
-}
-
-func (w *columnWriter) abort() {
-	if w.aligner != nil {
-		w.aligner.abort()
-	}
-	_ = w.sink.Discard(context.WithoutCancel(w.ctx), w.attempt, Output{Files: w.files}) // clean-up takes what this leaves
+	return conditions
 }

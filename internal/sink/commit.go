@@ -36,6 +36,10 @@ type Refusal struct {
 	RowsReplaced bool
 }
 
+func refusalOf(conflict *lanceio.ConflictError) *Refusal {
+	return &Refusal{conflict, conflict.Retryable, replacesRows(conflict.Operation)}
+}
+
 func (r *Refusal) Unwrap() error { return r.error }
 
 // Commit publishes files. Repeating it with the same UUID returns the same version.
@@ -45,12 +49,22 @@ func (s *Sink) Commit(ctx context.Context, commit Commit) (Landed, error) {
 	}
 	result, err := s.layout.Dataset.Commit(ctx, commit.UUID, commit.Files, commit.Properties)
 	if conflict, ok := errors.AsType[*lanceio.ConflictError](err); ok {
-		replaced := conflict.Operation == "Overwrite" || conflict.Operation == "Restore"
-		return Landed{}, &Refusal{err, conflict.Retryable, replaced}
+		return Landed{}, refusalOf(conflict)
 	} else if errors.Is(err, lanceio.ErrExists) {
 		return Landed{}, &Refusal{error: err}
+	} else if err != nil {
+		return Landed{}, err
 	}
-	return Landed{result.Version, result.Version != s.ReadVersion(), result.RowsPending, result.Warnings}, err
+	landed := Landed{result.Version, result.Version != s.ReadVersion(), result.RowsPending, result.Warnings}
+	switch {
+	case s.columns == nil:
+	case !landed.Committed:
+		landed.RowsPending, err = rowsAppended(ctx, s.write.URI, s.ReadVersion(), 0)
+	case landed.RowsPending > 0 && len(s.layout.Existing) > 0:
+		// Lance counts all new fragments, and a compaction of those that we left alone is no conflict.
+		landed.RowsPending, err = rowsAppended(ctx, s.write.URI, s.ReadVersion(), landed.Version)
+	}
+	return landed, err
 }
 
 // MayHaveBeenCleaned reports whether Lance's clean-up could have taken uncommitted files.
@@ -88,7 +102,7 @@ func Find(ctx context.Context, search Search) (*Landed, error) {
 	}
 	landed := &Landed{Version: version, Committed: true}
 	if search.Mode == pipeline.ModeAddColumns {
-		landed.RowsPending, err = rowsAdded(ctx, search.URI, search.ReadVersion, version)
+		landed.RowsPending, err = rowsAppended(ctx, search.URI, search.ReadVersion, version)
 	}
 	return landed, err
 }
@@ -101,30 +115,6 @@ func findChange(ctx context.Context, search Search) (uint64, map[string]string, 
 	return set.Find(ctx, search.UUID, search.ReadVersion)
 }
 
-// rowsAdded counts the rows in the fragments that a later version has and an earlier one lacks.
-// It is 0 when clean-up has removed either.
-func rowsAdded(ctx context.Context, uri string, earlier, later uint64) (int64, error) {
-	rows := map[uint64]int64{}
-	for _, version := range []uint64{later, earlier} {
-		ds, err := lanceio.Open(ctx, uri, lanceio.AtVersion(version))
-		if errors.Is(err, lanceio.ErrNotFound) {
-			return 0, nil
-		} else if err != nil {
-			return 0, err
-		}
-		for _, fragment := range ds.Fragments() {
-			if rows[fragment.ID] = 0; version == later {
-				rows[fragment.ID] = fragment.PhysicalRows - fragment.DeletedRows
-			}
-		}
-	}
-	var added int64
-	for _, n := range rows {
-		added += n
-	}
-	return added, nil
-}
-
 // Properties returns those of a commit that landed as this version, or nil if history has lost them.
 func Properties(ctx context.Context, search Search, version uint64) (map[string]string, error) {
 	if search.Format == pipeline.FormatLanceFiles {
@@ -132,12 +122,8 @@ func Properties(ctx context.Context, search Search, version uint64) (map[string]
 		_, properties, err := findChange(ctx, search)
 		return properties, err
 	}
-	ds, err := lanceio.Open(ctx, search.URI)
-	if err != nil {
-		return nil, err
-	}
-	versions, err := ds.Versions(ctx)
-	for _, v := range versions {
+	history, err := HistorySince(ctx, search.URI, 0)
+	for _, v := range history.commits {
 		if v.UUID == search.UUID {
 			return v.Properties, nil
 		}

@@ -19,9 +19,9 @@ import (
 
 func planDataset(ctx context.Context, write pipeline.Write, incoming *arrow.Schema, basis Basis, layout *Layout) (err error) {
 	params := writeParams(write.Params)
+	var base *lanceio.Dataset
 	if write.Mode.Kind == pipeline.ModeAddColumns {
-		base, err := lanceio.Open(ctx, write.URI, lanceio.AtVersion(basis.Version))
-		if err != nil {
+		if base, err = lanceio.Open(ctx, write.URI, lanceio.AtVersion(basis.Version)); err != nil {
 			return err
 		}
 		if layout.Existing, err = existingColumns(write, base.Schema()); err != nil {
@@ -36,6 +36,9 @@ func planDataset(ctx context.Context, write pipeline.Write, incoming *arrow.Sche
 	layout.Dataset, err = lanceio.PlanWrite(ctx, write.URI, lanceio.Mode(write.Mode.Kind), incoming, params)
 	if errors.Is(err, lanceio.ErrExists) {
 		return fmt.Errorf("%w; write with mode: overwrite or mode: append, or to another place", err)
+	}
+	if err == nil && base != nil {
+		return checkKeepable(base.Schema(), layout.Dataset.Schema())
 	}
 	if err != nil || layout.Dataset.ReadVersion() != 0 {
 		return err

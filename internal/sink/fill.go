@@ -10,6 +10,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -81,7 +82,7 @@ func asArrowJSON(t arrow.DataType, value any) (any, error) {
 			return nil, fmt.Errorf("the list has %d items, not %d", len(list), fixed.Len())
 		}
 		if isList {
-			return listItems(t.Elem(), list)
+			return listItems(t.ElemField(), list)
 		}
 	case *arrow.StructType:
 		if isMapping {
@@ -104,17 +105,25 @@ func asArrowJSON(t arrow.DataType, value any) (any, error) {
 	case arrow.IsDecimal(id) && (isNumber || isText):
 		return exactDecimal(t.(arrow.DecimalType), text+string(number))
 	case isText && slices.Contains([]arrow.Type{arrow.DATE32, arrow.DATE64, arrow.TIME32, arrow.TIME64, arrow.TIMESTAMP, arrow.DURATION}, id):
-		return text, nil
+		return text, checkTime(t, text)
 	}
 	spelled, _ := json.Marshal(value)
 	return nil, fmt.Errorf("%.100s is not a value of type %s", spelled, arrowx.FormatType(t))
 }
 
-func listItems(t arrow.DataType, list []any) (any, error) {
+// fieldValue is [asArrowJSON] for a part of a value.
+func fieldValue(field arrow.Field, value any) (any, error) {
+	if value == nil && !field.Nullable {
+		return nil, fmt.Errorf("%q cannot be null", field.Name)
+	}
+	return asArrowJSON(field.Type, value)
+}
+
+func listItems(element arrow.Field, list []any) (any, error) {
 	items := make([]any, len(list))
 	for i, item := range list {
 		var err error
-		if items[i], err = asArrowJSON(t, item); err != nil {
+		if items[i], err = fieldValue(element, item); err != nil {
 			return nil, err
 		}
 	}
@@ -124,12 +133,13 @@ func listItems(t arrow.DataType, list []any) (any, error) {
 func structFields(t *arrow.StructType, mapping map[string]any) (any, error) {
 	fields := map[string]any{}
 	for _, name := range slices.Sorted(maps.Keys(mapping)) {
-		field, ok := t.FieldByName(name)
-		if !ok {
+		if _, ok := t.FieldByName(name); !ok {
 			return nil, fmt.Errorf("there is no field %q", name)
 		}
+	}
+	for _, field := range t.Fields() {
 		var err error
-		if fields[name], err = asArrowJSON(field.Type, mapping[name]); err != nil {
+		if fields[field.Name], err = fieldValue(field, mapping[field.Name]); err != nil {
 			return nil, err
 		}
 	}
@@ -145,7 +155,7 @@ func mapEntries(t *arrow.MapType, mapping map[string]any) (any, error) {
 		}
 		entries = append(entries, map[string]any{t.KeyField().Name: key, t.ItemField().Name: mapping[name]})
 	}
-	return listItems(t.Elem(), entries)
+	return listItems(t.ElemField(), entries)
 }
 
 func exactly(text string) (*big.Rat, error) {
@@ -177,6 +187,21 @@ func checkFloatRange(id arrow.Type, number json.Number) error {
 	limit := map[arrow.Type]float64{arrow.FLOAT16: 65504, arrow.FLOAT32: math.MaxFloat32, arrow.FLOAT64: math.MaxFloat64}[id]
 	if value, err := number.Float64(); err != nil || math.Abs(value) > limit {
 		return errors.New(string(number) + " is out of range")
+	}
+	return nil
+}
+
+// checkTime covers what Arrow's reader would round, or refuse without a reason.
+func checkTime(t arrow.DataType, text string) error {
+	switch t := t.(type) {
+	case *arrow.DurationType:
+		if duration, err := time.ParseDuration(text); err != nil || duration%t.Unit.Multiplier() != 0 {
+			return fmt.Errorf("%.100q is not a duration in whole %s, such as 90s", text, t.Unit)
+		}
+	case *arrow.TimestampType:
+		if _, hasOffset, err := arrow.TimestampFromStringInLocation(text, t.Unit, time.UTC); err == nil && hasOffset != (t.TimeZone != "") {
+			return fmt.Errorf("%.100q needs an offset, such as Z, exactly if the type has a time zone", text)
+		}
 	}
 	return nil
 }

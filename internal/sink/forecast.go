@@ -22,12 +22,10 @@ type Forecast struct {
 
 // Forecast returns what the target will hold after this sink's commit.
 func (s *Sink) Forecast(ctx context.Context) (*Forecast, error) {
-	forecast := &Forecast{Format: s.write.Format, Schema: s.stored}
+	forecast := &Forecast{Format: s.write.Format, Schema: s.stored, FileVersion: s.fileVersion()}
 	if s.layout.Files != nil {
-		forecast.FileVersion = s.layout.Files.FileVersion
 		return forecast, nil
 	}
-	forecast.FileVersion = s.layout.Dataset.StorageVersion()
 	if mode := s.write.Mode.Kind; mode == pipeline.ModeAppend || mode == pipeline.ModeAddColumns {
 		base, err := lanceio.Open(ctx, s.write.URI, lanceio.AtVersion(s.ReadVersion()))
 		if err != nil {

@@ -68,14 +68,12 @@ func (s *Sink) Assemble(ctx context.Context, attempt Attempt, fragment uint64, s
 	}
 	read := &readRows{}
 	for _, shard := range shards {
-		if len(s.layout.Existing) == 0 { // kept values would add to it
-			attempt.ExpectedBytes += 2 * shard.Part.Rows.Size
-		}
+		attempt.ComputedBytes += shard.Part.Rows.Size
 		if err := addRead(ctx, store, shard.Part.Read.Name, read); err != nil {
 			return output, err
 		}
 	}
-	w, err := s.newColumnWriter(ctx, attempt, []uint64{fragment}, read)
+	w, err := s.newColumnWriter(ctx, attempt, fragment, read)
 	if err != nil {
 		return output, err
 	}

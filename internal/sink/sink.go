@@ -96,17 +96,21 @@ func (s *Sink) ReadVersion() uint64 {
 	return s.layout.Dataset.ReadVersion()
 }
 
-// Fingerprint covers all of the target that decides what a shard writes.
+// Fingerprint covers all of the target that decides what a shard writes, apart from the fill.
 func (s *Sink) Fingerprint() string {
 	assets := definition.UntunedAssets(s.write.Assets)
 	if s.layout.Files != nil {
 		return ledger.Digest(s.write.Columns, assets, s.layout.Files)
 	}
-	var options pipeline.AddColumns // the strict mode writes the same files as the lenient one
-	if s.write.Mode.AddColumns != nil {
-		options = *s.write.Mode.AddColumns
+	replaces := len(s.layout.Existing) > 0 && s.write.Mode.AddColumns.Replace
+	return ledger.Digest(s.write.Columns, assets, s.layout.Dataset.Fingerprint(), s.layout.Existing, replaces)
+}
+
+func (s *Sink) fileVersion() string {
+	if s.layout.Files != nil {
+		return s.layout.Files.FileVersion
 	}
-	return ledger.Digest(s.write.Columns, assets, s.layout.Dataset.Fingerprint(), options, s.layout.Existing)
+	return s.layout.Dataset.StorageVersion()
 }
 
 // Places lists the folders, outside the ledger, in which attempts write.

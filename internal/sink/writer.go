@@ -25,14 +25,14 @@ type Attempt struct {
 	Scratch string
 	// Index is the shard's place in the plan.
 	Index int
-	// InputBytes is the size of what the shard reads. ExpectedBytes, if known, bounds that of what it writes.
-	InputBytes, ExpectedBytes int64
+	// InputBytes is the size of what the shard reads, and ComputedBytes that of the parts that an assembly joins.
+	InputBytes, ComputedBytes int64
 }
 
-// Coverage is the fragments that a shard reads under add-columns.
+// Coverage is the fragment that an attempt reads under add-columns.
 type Coverage struct {
-	Fragments []uint64
-	// Partial is set when it reads a range of one fragment, whose file an assembly then writes.
+	Fragment uint64
+	// Partial is set when it reads a range of it, and an assembly then writes the file.
 	Partial bool
 }
 
@@ -57,6 +57,8 @@ type rowWriter interface {
 type Writer struct {
 	rows   rowWriter
 	assets *assetio.Writer
+	// hollow are the asset columns whose null references must be stored as structs of nulls.
+	hollow []string
 	read   *readRows
 	output Output
 }
@@ -78,10 +80,13 @@ func (s *Sink) NewWriter(ctx context.Context, attempt Attempt, coverage Coverage
 		if coverage.Partial {
 			w.rows, err = s.newPartWriter(ctx, attempt, w.read)
 		} else {
-			w.rows, err = s.newColumnWriter(ctx, attempt, coverage.Fragments, w.read)
+			w.rows, err = s.newColumnWriter(ctx, attempt, coverage.Fragment, w.read)
 		}
 	}
 	if err == nil && s.write.Assets != nil {
+		if lacksNullStructs(s.fileVersion()) {
+			w.hollow = s.write.Assets.Columns
+		}
 		if w.assets, err = assetio.NewWriter(ctx, storage.Join(s.assetsDir(), attempt.Name), incoming, assetOptions(s.write)); err != nil {
 			w.rows.abort()
 		}
@@ -102,6 +107,8 @@ func (w *Writer) Write(batch arrow.RecordBatch) (err error) {
 		if batch, err = w.assets.Rewrite(batch); err != nil {
 			return err
 		}
+		defer batch.Release()
+		batch = hollowed(batch, w.hollow)
 		defer batch.Release()
 	}
 	if batch.NumRows() == 0 {

@@ -55,6 +55,21 @@ with pa.ipc.new_stream(sys.argv[1] + "/stream.arrow", table.schema) as writer:
 	}
 }
 
+func TestIPCWithTheNullType(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, `
+import sys, pyarrow as pa
+batch = pa.record_batch({"n": [None, None], "l": [[], [None]], "s": [{"n": None}, None]})
+for name, start in ("file.arrow", pa.ipc.new_file), ("stream.arrow", pa.ipc.new_stream):
+    with start(sys.argv[1] + "/" + name, batch.schema) as writer:
+        writer.write_batch(batch[:0])
+        writer.write_batch(batch)
+`, dir)
+	for _, name := range []string{"file.arrow", "stream.arrow"} {
+		job{uri: filepath.Join(dir, name)}.gives(t, tableOf(t, "n: null, l: list<null>, s: struct<n: null>", `[{"l":[],"s":{}},{"l":[null]}]`))
+	}
+}
+
 func TestViewsAndExtensionTypesSurviveThePlan(t *testing.T) {
 	dir := t.TempDir()
 	oracle.Python(t, `

@@ -50,8 +50,8 @@ func (r *run) paceBlobs(step receiver) receiver {
 		if c.rows == nil {
 			return step(c)
 		}
-		for start, end := int64(0), int64(0); start < c.rows.NumRows(); start = end {
-			end = min(start+rows, c.rows.NumRows())
+		for start := int64(0); start < c.rows.NumRows(); {
+			end := min(start+rows, c.rows.NumRows())
 			through := c.through
 			if end < c.rows.NumRows() {
 				through = 0 // Without a map there are no positions, and progress waits for the last slice.
@@ -65,6 +65,7 @@ func (r *run) paceBlobs(step receiver) receiver {
 			}
 			perRow := (r.bytesRead.Load()-before)/(end-start) + 1
 			rows = max(1, min(2*rows, maxBlobRows, blobBytes/perRow))
+			start = end
 		}
 		return nil
 	}

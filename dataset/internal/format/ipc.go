@@ -9,7 +9,6 @@ import (
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -142,7 +141,7 @@ func (b *ipcBatches) Next() (_ arrow.RecordBatch, err error) {
 		defer stored.Release()
 		b.pending = project(stored, b.columns)
 		// Offsets and indices come straight from the file, and whoever uses them trusts them.
-		if err := array.ValidateRecordFull(b.pending); err != nil {
+		if err := arrowx.ValidateDecoded(b.pending); err != nil {
 			return nil, err
 		}
 		rowBytes := arrowx.Bytes(b.pending)/max(1, b.pending.NumRows()) + 1

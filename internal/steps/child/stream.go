@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
@@ -142,29 +140,13 @@ func readStream(output *bufio.Reader, replies chan<- reply) error {
 	defer stream.Release()
 	for stream.Next() {
 		batch := stream.RecordBatch()
-		for _, column := range batch.Columns() {
-			completeNulls(column.Data())
-		}
-		if err := array.ValidateRecordFull(batch); err != nil {
+		if err := arrowx.ValidateDecoded(batch); err != nil {
 			return err
 		}
 		batch.Retain()
 		replies <- reply{batch: batch}
 	}
 	return stream.Err()
-}
-
-// completeNulls gives arrays of the null type the one absent buffer that the validator wants, and the IPC reader omits.
-func completeNulls(data arrow.ArrayData) {
-	if data.DataType().ID() == arrow.NULL {
-		data.(*array.Data).Reset(arrow.Null, data.Len(), []*memory.Buffer{nil}, nil, data.Len(), 0)
-	}
-	for _, child := range data.Children() {
-		completeNulls(child)
-	}
-	if data.DataType().ID() == arrow.DICTIONARY {
-		completeNulls(data.Dictionary())
-	}
 }
 
 // textGuard looks ahead of each message, where printed text would be taken for a length to wait for.

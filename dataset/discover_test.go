@@ -16,6 +16,7 @@ import (
 
 func TestDiscovery(t *testing.T) {
 	const tree = "a.parquet b.parquet a/x.parquet a/deep/y.parquet _SUCCESS .a.parquet.crc _tmp/z.parquet a/.trash/t.parquet _jobs/j/r.parquet"
+	const assets = "t.lance/assets/0123456789abcdef-fedcba9876543210/"
 	cases := []struct {
 		name, files, uris string
 		options           dataset.Options
@@ -40,6 +41,8 @@ func TestDiscovery(t *testing.T) {
 			want: "a.parquet", ignored: "LICENSE README.md a.parquet~ cover.jpg info.json out.lance/data/x.lance"},
 		{name: "names that may be data", files: "a.parquet 000000_0 b.parquet.0001 c.PARQUET d.parquet.gzip", uris: ".",
 			want: "000000_0 a.parquet b.parquet.0001 c.PARQUET d.parquet.gzip"},
+		{name: "a target's assets", files: "a.parquet " + assets + "00000000 " + assets + "00000001.csv " + assets + "block-00000.bin", uris: ".", want: "a.parquet"},
+		{name: "only assets", files: assets + "00000001.csv", uris: "t.lance/assets", want: assets + "00000001.csv"},
 		{name: "json alone is data", files: "a.json b.json.gz", uris: ".", want: "a.json b.json.gz"},
 		{name: "a format picks its files", files: "a.csv b.parquet", uris: ".", options: dataset.Options{Format: dataset.CSV}, want: "a.csv", ignored: "b.parquet"},
 		{name: "a format reads unknown names", files: "a.txt b.dat README", uris: ".", options: dataset.Options{Format: dataset.CSV}, want: "a.txt b.dat", ignored: "README"},

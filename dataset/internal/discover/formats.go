@@ -36,6 +36,9 @@ var (
 	sequenceSuffix = regexp.MustCompile(`^\.\d|-of-\d+$`)
 	// What tools and people leave beside data.
 	companionName = regexp.MustCompile(`(?i)^(readme|licen[sc]e|notice|makefile|manifest|_success|_metadata|_common_metadata|_committed_\d+|_started_\d+|\.ds_store)(\.txt)?$|\.(crc|md)$|~$`)
+	// A stage keeps assets in a folder for each attempt, named by the job's nonce and its own.
+	assetFolder = regexp.MustCompile(`^[0-9a-f]{16}-[0-9a-f]{16}$`)
+	assetName   = regexp.MustCompile(`^(\d{8,}(\.[^.]+)?|block-\d{5,}\.bin)$`)
 )
 
 // extension returns the lower-case extension that tells the file's type, if it has one.
@@ -62,8 +65,16 @@ func (f File) isLoose() bool {
 	return f.origin == enclosed || n >= 2 && f.Folders[n-1] == "data" && path.Ext(f.Folders[n-2]) == ".lance"
 }
 
+// isAsset reports a file that a stage wrote for one cell, as happens within the source when the target lies there.
+func (f File) isAsset() bool {
+	return f.origin != named && len(f.Folders) > 0 && assetFolder.MatchString(f.Folders[len(f.Folders)-1]) && assetName.MatchString(f.name)
+}
+
 // choose settles the format and separates data from what merely lies beside it.
 func choose(files []File, format Format, uris string) (Result, error) {
+	if slices.ContainsFunc(files, func(f File) bool { return !f.isAsset() }) {
+		files = slices.DeleteFunc(files, File.isAsset)
+	}
 	if format == "" {
 		var err error
 		if format, err = guessFormat(files, uris); err != nil {

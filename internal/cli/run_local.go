@@ -6,11 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"slices"
+	"time"
 
 	"go.temporal.io/sdk/client"
 
 	"github.com/lanceflow/lanceflow/internal/embedded"
 	"github.com/lanceflow/lanceflow/internal/host"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
 )
@@ -30,6 +35,7 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) error {
 		return err
 	}
 	defer server.Stop()
+	continues, began := state.record.Request != "", time.Now()
 	if err := state.begin(server.Address, r.fresh); err != nil {
 		return err
 	}
@@ -38,10 +44,30 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) error {
 	if ctx.Err() != nil && err != nil {
 		err = errInterrupted
 	}
+	if err == nil && continues {
+		r.removeTemporaries(ctx, result, began)
+	}
 	if err == nil {
 		err = r.printResult(result)
 	}
 	return errors.Join(err, state.end(result, err))
+}
+
+// removeTemporaries takes the half-written records and manifests that a killed run left in local targets.
+// Those of other jobs that are under way are younger than this run, and a writer that loses one tries again.
+func (r *run) removeTemporaries(ctx context.Context, result pipeline.Result, began time.Time) {
+	for _, stage := range result.Stages {
+		if !storage.IsLocal(stage.URI) {
+			continue
+		}
+		leftovers, err := ledger.Temporaries(ctx, stage.URI)
+		if err == nil {
+			err = ledger.Remove(ctx, slices.DeleteFunc(leftovers, func(l ledger.Leftover) bool { return l.Modified.After(began) }))
+		}
+		if err != nil {
+			fmt.Fprintln(r.console, "warning: clean-up failed, so run lanceflow gc on the target:", text.Terminal(err.Error()))
+		}
+	}
 }
 
 func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *pipeline.File, state *localState) (pipeline.Result, error) {

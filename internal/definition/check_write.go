@@ -20,6 +20,9 @@ func (c checker) write(write pipeline.Write) {
 	c.at("mode").oneOf(string(write.Mode.Kind), "create", "overwrite", "append", "add_columns")
 	c.at("columns").distinct(write.Columns)
 	c.at("io").io(write.IO, write.URI)
+	for _, base := range write.Params.InitialBases {
+		c.at("io").io(write.IO, base.Path)
+	}
 	c.at("params").params(write.Params)
 	if write.Assets != nil {
 		c.at("assets").assets(*write.Assets, write)

@@ -38,8 +38,8 @@ func Write(dir string) (string, error) {
 	path := filepath.Join(dir, "pipeline.yaml")
 	switch existing, err := os.ReadFile(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		if taken, _ := filepath.Glob(filepath.Join(dir, "photos*")); len(taken) > 0 {
-			return "", fmt.Errorf("%s is not the demo's; give the demo another folder", taken[0])
+		if taken, _ := fs.Glob(os.DirFS(filepath.Clean(dir)), "photos*"); len(taken) > 0 {
+			return "", fmt.Errorf("%s is not the demo's; give the demo another folder", filepath.Join(dir, taken[0]))
 		}
 	case err != nil:
 		return "", err

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.temporal.io/sdk/worker"
 
 	"github.com/lanceflow/lanceflow/internal/host"
 	"github.com/lanceflow/lanceflow/internal/text"
@@ -28,6 +29,9 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // Main runs a command and returns the exit status: 0, 1 for a failure, or 2 for a usage error.
 func Main(args []string) int {
+	paceCollector()
+	// Otherwise each worker hashes the whole executable as it starts, build ID or not.
+	worker.SetBinaryChecksum("lanceflow-" + host.Version())
 	accepted := false
 	root := &cobra.Command{
 		Use:           "lanceflow",

@@ -65,6 +65,33 @@ func TestAFileEndsBeforeANarrowDictionaryOverflows(t *testing.T) {
 	}
 }
 
+func TestListsOverflowAWiderDictionaryToo(t *testing.T) {
+	words := func(first int64) arrow.RecordBatch {
+		var list []string
+		for _, id := range span(first, first+20_000) {
+			list = append(list, fmt.Sprint(id))
+		}
+		return generate("words: list<dictionary<int16, string>>", span(0, 1), func(int64) args { return args{"words": list} })
+	}
+	d := write(t, newURI(t), lanceio.Create, params{}, words(0), words(20_000))
+	require.Equal(t, []int64{1, 1}, physicalRows(d))
+	requireRows(t, d.URI(), words(0), words(20_000))
+}
+
+func TestOnlyAPackedStructKeepsItsMark(t *testing.T) {
+	marked := func(field int, key, value string) arrow.Field {
+		f := columns("list: list<int64>, pair: struct<a: int64, b: int64>").Field(field)
+		f.Metadata = arrow.MetadataFrom(map[string]string{key: value})
+		return f
+	}
+	for _, key := range []string{"packed", "lance-encoding:packed"} {
+		rows := fromJSON(arrow.NewSchema([]arrow.Field{marked(0, key, "true"), marked(1, key, "yes")}, nil), `[{"list": [1], "pair": {"a": 1, "b": 2}}]`)
+		for _, version := range fileVersions {
+			requireRows(t, write(t, newURI(t), lanceio.Create, params{DataStorageVersion: version}, rows).URI(), rows)
+		}
+	}
+}
+
 func TestAFileThatCannotEndRefusesTheOverflow(t *testing.T) {
 	first, second := categories("dictionary<int8, string>", 0), categories("dictionary<int8, string>", 100)
 	d := write(t, newURI(t), lanceio.Create, params{}, people(0, 200))

@@ -16,6 +16,8 @@ import (
 const (
 	blobKey              = "lance-encoding:blob"
 	blobVersionKey       = "lance-encoding:blob-version"
+	packedKey            = "lance-encoding:packed"
+	legacyPackedKey      = "packed"
 	extensionNameKey     = "ARROW:extension:name"
 	extensionMetadataKey = "ARROW:extension:metadata"
 )
@@ -75,7 +77,7 @@ func (f *Field) IsBlob() bool {
 
 // IsPacked reports whether the field is a struct that asks to be stored as a single column.
 func (f *Field) IsPacked() bool {
-	return f.Type.ID() == arrow.STRUCT && (isTrue(f.Metadata, "packed") || isTrue(f.Metadata, "lance-encoding:packed"))
+	return f.Type.ID() == arrow.STRUCT && (isTrue(f.Metadata, packedKey) || isTrue(f.Metadata, legacyPackedKey))
 }
 
 // All yields the field and its descendants, parents first.

@@ -11,9 +11,9 @@ import (
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
-// Categories holds the entries of one file's dictionaries with 8-bit indices. Each page has a dictionary
+// Categories holds the entries of one file's dictionaries with narrow indices. Each page has a dictionary
 // of its own, but official Lance joins those that a batch spans, and fails if the index cannot address the result.
-// Wider indices can address a whole batch.
+// Sixteen bits address a whole batch, unless the values lie in lists.
 type Categories struct {
 	// entries has a set for each such dictionary, by its place in the schema.
 	entries map[string]map[string]bool
@@ -22,45 +22,53 @@ type Categories struct {
 // Add notes a batch's entries. It fails if one file cannot hold them beside the earlier ones.
 func (c *Categories) Add(batch arrow.RecordBatch) error {
 	for i, column := range batch.Columns() {
-		if batch.NumRows() > 0 && !c.add(batch.ColumnName(i), column.Data()) {
-			return failure.BadInput.Errorf("column %q has more distinct values than an 8-bit dictionary index can address in one file, "+
+		if batch.NumRows() > 0 && !c.add(batch.ColumnName(i), column.Data(), 8) {
+			return failure.BadInput.Errorf("column %q has more distinct values than its dictionary index can address in one file, "+
 				"so official Lance could not read it: give it a wider index or the values' own type", batch.ColumnName(i))
 		}
 	}
 	return nil
 }
 
-func (c *Categories) add(place string, data arrow.ArrayData) bool {
+func (c *Categories) add(place string, data arrow.ArrayData, narrowBits int) bool {
+	if _, isList := data.DataType().(arrow.ListLikeType); isList {
+		narrowBits = 16
+	}
 	for i, child := range data.Children() {
-		if !c.add(place+"."+strconv.Itoa(i), child) {
+		if !c.add(place+"."+strconv.Itoa(i), child, narrowBits) {
 			return false
 		}
 	}
 	t, ok := data.DataType().(*arrow.DictionaryType)
-	if !ok || data.Len() == 0 || t.IndexType.(arrow.FixedWidthDataType).BitWidth() != 8 {
+	if !ok || data.Len() == 0 {
 		return true
 	}
-	capacity := 256
-	if t.IndexType.ID() == arrow.INT8 {
-		capacity = 128
+	bits := t.IndexType.(arrow.FixedWidthDataType).BitWidth()
+	if bits > narrowBits {
+		return true
+	} else if arrow.IsSignedInteger(t.IndexType.ID()) {
+		bits--
 	}
+	capacity := 1 << bits
 	values := array.MakeFromData(data.Dictionary())
 	defer values.Release()
-	joined := map[string]bool{}
-	maps.Copy(joined, c.entries[place])
-	earlier := len(joined)
+	known, added := c.entries[place], map[string]bool{}
 	for i := range min(values.Len(), capacity) {
-		if values.IsValid(i) {
-			joined[strings.Clone(values.ValueStr(i))] = true
+		if entry := values.ValueStr(i); values.IsValid(i) && !known[entry] {
+			added[strings.Clone(entry)] = true
 		}
-	}
-	// File version 2.0 needs one more entry for null.
-	if earlier > 0 && len(joined) > earlier && len(joined) >= capacity {
-		return false
 	}
 	if c.entries == nil {
 		c.entries = map[string]map[string]bool{}
 	}
-	c.entries[place] = joined
+	if len(known) == 0 {
+		c.entries[place] = added
+		return true
+	}
+	// File version 2.0 needs one more entry for null.
+	if len(added) > 0 && len(known)+len(added) >= capacity {
+		return false
+	}
+	maps.Copy(known, added)
 	return true
 }

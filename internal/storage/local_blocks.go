@@ -17,9 +17,11 @@ const (
 
 var (
 	headBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
-	// Go puts allocations of this size on a page boundary, as uncached writes need.
-	blocks = sync.Pool{New: func() any { return new([blockBytes]byte) }}
+	blocks      = sync.Pool{New: func() any { return newBlock() }}
 )
+
+// block is memory that starts on a page boundary, as uncached writes need. Its bytes last only as long as it does.
+type block struct{ bytes []byte }
 
 // blockWriter writes a large file in whole blocks, in the background. After an error it accepts no more.
 type blockWriter struct {
@@ -28,8 +30,8 @@ type blockWriter struct {
 
 	head     *bufio.Writer
 	headRoom int
-	filling  []byte
-	queue    chan []byte // nil while no goroutine is writing
+	filling  *block
+	queue    chan *block // nil while no goroutine is writing
 	stopped  chan error
 	err      error
 }
@@ -49,11 +51,11 @@ func (w *blockWriter) Write(p []byte) (written int, _ error) {
 	}
 	for written < len(p) && w.err == nil {
 		if w.filling == nil {
-			w.filling = blocks.Get().(*[blockBytes]byte)[:0]
+			w.filling = blocks.Get().(*block)
 		}
-		n := min(len(p)-written, blockBytes-len(w.filling))
-		w.filling, written = append(w.filling, p[written:written+n]...), written+n
-		if len(w.filling) == blockBytes {
+		n := min(len(p)-written, blockBytes-len(w.filling.bytes))
+		w.filling.bytes, written = append(w.filling.bytes, p[written:written+n]...), written+n
+		if len(w.filling.bytes) == blockBytes {
 			w.send()
 		}
 	}
@@ -62,7 +64,7 @@ func (w *blockWriter) Write(p []byte) (written int, _ error) {
 
 func (w *blockWriter) send() {
 	if w.queue == nil {
-		w.queue, w.stopped = make(chan []byte, 1), make(chan error, 1)
+		w.queue, w.stopped = make(chan *block, 1), make(chan error, 1)
 		go func() { w.stopped <- writeBlocks(w.file, w.queue, w.uncached) }()
 	}
 	select {
@@ -74,17 +76,17 @@ func (w *blockWriter) send() {
 }
 
 // writeBlocks leaves the file in its ordinary mode, for a last write of any size.
-func writeBlocks(file *os.File, queue <-chan []byte, uncached bool) error {
+func writeBlocks(file *os.File, queue <-chan *block, uncached bool) error {
 	uncached = uncached && bypassCache(file, true) == nil
 	offset := int64(headBytes)
-	for block := range queue {
-		n, err := file.Write(block)
+	for b := range queue {
+		n, err := file.Write(b.bytes)
 		if uncached && errors.Is(err, syscall.EINVAL) { // the device wants a coarser alignment
 			if uncached, err = false, bypassCache(file, false); err == nil {
-				_, err = file.Write(block[n:])
+				_, err = file.Write(b.bytes[n:])
 			}
 		}
-		recycle(block)
+		b.recycle()
 		if err != nil {
 			return err
 		}
@@ -99,7 +101,10 @@ func writeBlocks(file *os.File, queue <-chan []byte, uncached bool) error {
 	return nil
 }
 
-func recycle(block []byte) { blocks.Put((*[blockBytes]byte)(block[:blockBytes])) }
+func (b *block) recycle() {
+	b.bytes = b.bytes[:0]
+	blocks.Put(b)
+}
 
 func (w *blockWriter) wait() {
 	if w.queue != nil {
@@ -110,8 +115,8 @@ func (w *blockWriter) wait() {
 
 // finish writes all that is left. Nothing but release may follow.
 func (w *blockWriter) finish() error {
-	if w.wait(); w.err == nil && len(w.filling) > 0 {
-		_, w.err = w.file.Write(w.filling)
+	if w.wait(); w.err == nil && w.filling != nil {
+		_, w.err = w.file.Write(w.filling.bytes)
 	} else if w.err == nil {
 		w.err = w.head.Flush()
 	}
@@ -121,7 +126,7 @@ func (w *blockWriter) finish() error {
 // release returns once the file is no longer in use.
 func (w *blockWriter) release() {
 	if w.wait(); w.filling != nil {
-		recycle(w.filling)
+		w.filling.recycle()
 	}
 	w.head.Reset(nil)
 	headBuffers.Put(w.head)

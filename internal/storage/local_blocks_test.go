@@ -54,8 +54,8 @@ func TestAMisalignedBlockIsWrittenThroughTheCache(t *testing.T) {
 	require.NoError(t, err)
 	defer file.Close()
 	data := bytes.Repeat([]byte("abc"), blockBytes)[1 : 1+blockBytes]
-	queue := make(chan []byte, 1)
-	queue <- data
+	queue := make(chan *block, 1)
+	queue <- &block{data}
 	close(queue)
 	require.NoError(t, writeBlocks(file, queue, true))
 	stored, err := os.ReadFile(file.Name())

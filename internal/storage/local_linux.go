@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +30,18 @@ func bypassCache(file *os.File, on bool) error {
 	}
 	_, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, flags)
 	return err
+}
+
+// newBlock asks for huge pages, which the kernel can hand to a disk at a fraction of the cost.
+func newBlock() *block {
+	mapped, err := unix.Mmap(-1, 0, blockBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return &block{make([]byte, 0, blockBytes)}
+	}
+	_ = unix.Madvise(mapped, unix.MADV_HUGEPAGE)
+	b := &block{mapped[:0]}
+	runtime.AddCleanup(b, func(mapped []byte) { _ = unix.Munmap(mapped) }, mapped)
+	return b
 }
 
 func changeTime(stat fs.FileInfo) int64 { return stat.Sys().(*syscall.Stat_t).Ctim.Nano() }

@@ -12,6 +12,8 @@ func startWriteBack(*os.File, int64, int64) {}
 
 func bypassCache(*os.File, bool) error { return errors.ErrUnsupported }
 
+func newBlock() *block { return &block{make([]byte, 0, blockBytes)} }
+
 func changeTime(fs.FileInfo) int64 { return 0 }
 
 // Without an identity, a loop of links ends at the system's own limit on them.

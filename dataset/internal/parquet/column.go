@@ -332,7 +332,7 @@ func (c *column) take(rows int, keep selection) (arrow.ArrayData, error) {
 
 // translate turns a selection of staged rows into selections of their entries and values.
 func (c *column) translate(rows selection) (entries, values selection) {
-	if rows == nil || c.def == 0 {
+	if rows == nil || c.rep == 0 && c.staged.values == c.staged.entries {
 		return rows, rows
 	}
 	entries, values = make(selection, len(rows)), make(selection, len(rows))

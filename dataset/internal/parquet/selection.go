@@ -1,6 +1,8 @@
 package parquet
 
 import (
+	"sort"
+
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
@@ -37,15 +39,15 @@ func (s selection) count(total int) int {
 }
 
 // cut splits a selection that is not nil at a position, from which the second part then counts.
+// The parts take over its memory.
 func (s selection) cut(at int) (before, after selection) {
-	before, after = selection{}, selection{}
-	for _, r := range s {
-		if r.start < at {
-			before = append(before, run{r.start, min(r.end, at)})
-		}
-		if r.end > at {
-			after = append(after, run{max(r.start, at) - at, r.end - at})
-		}
+	whole := sort.Search(len(s), func(i int) bool { return s[i].end > at })
+	before, after = s[:whole:whole], s[whole:]
+	if len(after) > 0 && after[0].start < at {
+		before = append(before, run{after[0].start, at})
+	}
+	for i, r := range after {
+		after[i] = run{max(r.start, at) - at, r.end - at}
 	}
 	return before, after
 }

@@ -3,6 +3,7 @@ package parquet
 import (
 	"errors"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -70,6 +71,7 @@ type piece struct {
 // takeBytes uses up staged byte arrays, and puts those that keep selects in the slots.
 func (c *column) takeBytes(values int, keep selection, s slots) (arrow.ArrayData, error) {
 	var pieces []piece
+	keep = slices.Clone(keep) // other columns share it
 	for i := 0; values > 0; i++ {
 		page := &c.segments[i]
 		n := min(page.values, values)

@@ -46,7 +46,7 @@ func (e *Encoder) tryDictionary(c *Column, v *Values, limit int) (indices, dicti
 	numbers, t := scratch[uint32](e, v.Len), &e.interner
 	t.reset()
 	for i := range numbers {
-		if numbers[i] = t.Add(v.at(i)); int(numbers[i]) >= limit || len(t.data) > maxBytes {
+		if numbers[i] = t.addQuickly(v.at(i)); int(numbers[i]) >= limit || len(t.data) > maxBytes {
 			return nil, nil
 		}
 	}

@@ -2,6 +2,7 @@ package page
 
 import (
 	"bytes"
+	"encoding/binary"
 
 	"github.com/zeebo/xxh3"
 )
@@ -12,6 +13,15 @@ type Interner struct {
 	ends []int
 	// slots is an open-addressed table of hash<<32 | number+1, at most half full.
 	slots []uint64
+	// short remembers values of under eight bytes, each as its bytes with a 1 above them.
+	short *[1 << shortBits]shortValue
+}
+
+const shortBits = 10
+
+type shortValue struct {
+	word   uint64
+	number uint32
 }
 
 // Len is the number of distinct values.
@@ -24,6 +34,9 @@ func (t *Interner) reset() {
 	t.data, t.ends = t.data[:0], append(t.ends[:0], 0)
 	t.slots = t.slots[:min(len(t.slots), 4*dictionarySample)]
 	clear(t.slots)
+	if t.short != nil {
+		clear(t.short[:])
+	}
 }
 
 // Values returns the distinct values, which are valid until the next change.
@@ -53,6 +66,23 @@ func (t *Interner) Add(value []byte) uint32 {
 		*slot = uint64(hash)<<32 | uint64(t.Len())
 	}
 	return uint32(*slot) - 1
+}
+
+// addQuickly is Add, but finds most short values, such as codes and flags, without hashing or comparing bytes.
+func (t *Interner) addQuickly(value []byte) uint32 {
+	if len(value) >= 8 || cap(value) < 8 {
+		return t.Add(value)
+	}
+	if t.short == nil {
+		t.short = new([1 << shortBits]shortValue)
+	}
+	above := uint64(1) << (8 * len(value))
+	word := binary.LittleEndian.Uint64(value[:8])&(above-1) | above
+	known := &t.short[word*0x9E3779B97F4A7C15>>(64-shortBits)]
+	if known.word != word {
+		*known = shortValue{word, t.Add(value)}
+	}
+	return known.number
 }
 
 func (t *Interner) slot(value []byte, hash uint32) *uint64 {

@@ -3,12 +3,15 @@ package lanceio_test
 import (
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/oracle"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
@@ -90,6 +93,38 @@ func TestOnlyAPackedStructKeepsItsMark(t *testing.T) {
 			requireRows(t, write(t, newURI(t), lanceio.Create, params{DataStorageVersion: version}, rows).URI(), rows)
 		}
 	}
+}
+
+func TestReleasesDisagreeOnWhatIsPacked(t *testing.T) {
+	for _, word := range []string{"yes", "1", "false"} {
+		for _, name := range []string{"pair: struct<a: int64, b: int64>", "pair: struct<a: int64>"} {
+			field := columns(name).Field(0)
+			field.Metadata = arrow.MetadataFrom(map[string]string{"packed": word})
+			rows := arrowtest.ShapedBatch(rand.New(rand.NewPCG(1, 1)), arrow.NewSchema([]arrow.Field{field}, nil), 3, arrowtest.Shape{})
+			for _, version := range fileVersions {
+				uri := newURI(t)
+				oracle.LanceDB(t).Do(t, "create", uri, one(rows), map[string]any{"file_version": version})
+				write(t, uri, lanceio.Append, params{}, rows)
+				arrowtest.RequireSame(t, tableOf(rows, rows), scanAll(t, uri))
+				if version == "2.0" || word == "false" { // LanceDB cannot read the others, even its own
+					requireRows(t, uri, rows, rows)
+				}
+				if version != "2.2" {
+					uri = newURI(t)
+					oracle.Pylance(t).Do(t, "create", uri, one(rows), map[string]any{"file_version": version})
+					arrowtest.RequireSame(t, tableOf(rows), scanAll(t, uri))
+				}
+			}
+		}
+	}
+}
+
+func TestAStructThatIsPackedAgainstItsMarkIsAnError(t *testing.T) {
+	field := columns("pair: struct<a: int64, b: int64>").Field(0)
+	field.Metadata = arrow.MetadataFrom(map[string]string{"lance-encoding:packed": "false"})
+	uri, rows := newURI(t), fromJSON(arrow.NewSchema([]arrow.Field{field}, nil), `[{"pair": {"a": 1, "b": 2}}]`)
+	oracle.LanceDB(t).Do(t, "create", uri, one(rows), map[string]any{"file_version": "2.0"})
+	requireKind(t, scanError(t.Context(), uri, lanceio.ScanOptions{}), failure.BadInput, uri)
 }
 
 func TestAFileThatCannotEndRefusesTheOverflow(t *testing.T) {

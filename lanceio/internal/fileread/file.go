@@ -174,7 +174,14 @@ func (f *File) readSchema(stored []byte) (err error) {
 			field.Unsupported = "Blob V2"
 		}
 	}
-	f.numberColumns(f.schema.Fields)
+	if f.numberColumns(f.schema.Fields); len(f.fieldOf) < len(f.metadata) {
+		// Older writers leave a struct unpacked whose mark newer ones accept.
+		for field := range f.schema.All() {
+			field.DropDoubtfulPacking()
+		}
+		f.columnOf, f.fieldOf = map[int32]int32{}, nil
+		f.numberColumns(f.schema.Fields)
+	}
 	if len(f.fieldOf) == len(f.metadata) || f.rows == 0 {
 		return nil
 	}

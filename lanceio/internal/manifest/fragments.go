@@ -90,7 +90,7 @@ func (m *Manifest) MarkUpdated(f *tablepb.Fragment) {
 func Holds(file *tablepb.DataFile, field *schema.Field) bool {
 	for part := range field.All() {
 		// A parent's entry can outlive all its children in the file, so only parts that hold values count.
-		if (len(part.Children) == 0 || part.IsPacked()) && slices.Contains(file.Fields, part.ID) {
+		if (len(part.Children) == 0 || part.MayBePacked()) && slices.Contains(file.Fields, part.ID) {
 			return true
 		}
 	}

@@ -70,10 +70,7 @@ func convertField(source arrow.Field, path string, depth int) (*Field, error) {
 		// Official readers would look for blob descriptors in the column.
 		f.Metadata = without(f.Metadata, blobKey)
 	}
-	if !f.IsPacked() {
-		// They would take a list with this mark for a single column, and read it as null.
-		f.Metadata = without(f.Metadata, packedKey, legacyPackedKey)
-	}
+	f.DropDoubtfulPacking()
 
 	if nested, ok := f.Type.(arrow.NestedType); ok && hasChildIDs(nested) {
 		if f.Children, err = convertFields(nested.Fields(), path+".", depth+1); err != nil {

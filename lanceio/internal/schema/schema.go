@@ -77,7 +77,24 @@ func (f *Field) IsBlob() bool {
 
 // IsPacked reports whether the field is a struct that asks to be stored as a single column.
 func (f *Field) IsPacked() bool {
-	return f.Type.ID() == arrow.STRUCT && (isTrue(f.Metadata, packedKey) || isTrue(f.Metadata, legacyPackedKey))
+	return f.Type.ID() == arrow.STRUCT && f.hasPackedMark("true", "1", "on", "yes", "y")
+}
+
+// MayBePacked reports whether some writer may have packed the field: one does so whatever the mark says.
+func (f *Field) MayBePacked() bool { return f.IsPacked() || f.Metadata.FindKey(packedKey) >= 0 }
+
+// DropDoubtfulPacking removes a packed mark that official Lance may misread. It reads a marked list as null,
+// and only newer releases accept another word than "true".
+func (f *Field) DropDoubtfulPacking() {
+	if f.Type.ID() != arrow.STRUCT || !f.hasPackedMark("true") {
+		f.Metadata = without(f.Metadata, packedKey, legacyPackedKey)
+	}
+}
+
+func (f *Field) hasPackedMark(words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		return strings.EqualFold(valueOf(f.Metadata, packedKey), word) || strings.EqualFold(valueOf(f.Metadata, legacyPackedKey), word)
+	})
 }
 
 // All yields the field and its descendants, parents first.
@@ -180,8 +197,6 @@ func valueOf(m arrow.Metadata, key string) string {
 	value, _ := m.GetValue(key)
 	return value
 }
-
-func isTrue(m arrow.Metadata, key string) bool { return strings.EqualFold(valueOf(m, key), "true") }
 
 func without(m arrow.Metadata, keys ...string) arrow.Metadata {
 	pairs := m.ToMap()

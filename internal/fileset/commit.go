@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -30,6 +31,11 @@ func (s *Set) Commit(ctx context.Context, change Change, readVersion uint64, che
 		if err := check(latest); err != nil {
 			return 0, err
 		}
+		if !change.Replace {
+			if err := s.requireWhole(ctx, latest); err != nil {
+				return 0, err
+			}
+		}
 		for i := range change.Files {
 			change.Files[i].Name = fmt.Sprintf(partFormat, latest.NextPart+i)
 		}
@@ -42,6 +48,36 @@ func (s *Set) Commit(ctx context.Context, change Change, readVersion uint64, che
 			return 0, err
 		}
 	}
+}
+
+// requireWhole refuses to build on a version whose files someone has removed: nobody could read the result.
+func (s *Set) requireWhole(ctx context.Context, version *Manifest) error {
+	present, err := s.parts(ctx)
+	if err != nil {
+		return err
+	}
+	for _, file := range version.Files {
+		if _, there := present[file.Name]; there {
+			continue
+		}
+		// A staged file has its name before it is removed.
+		err := fs.ErrNotExist
+		for _, key := range []string{file.Staged, file.Name} {
+			if key != "" && errors.Is(err, fs.ErrNotExist) {
+				_, err = s.store.Stat(ctx, key)
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			// If an overwrite took the file, this version's successor exists, and logging the change will fail.
+			if now, err := s.Latest(ctx); err != nil || now.Version != version.Version {
+				return err
+			}
+			return failure.BadInput.Errorf("%s belongs to the set, and is gone; put it back, or write with mode: overwrite", s.store.URI(file.Name))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Find returns the version and properties of the change with this UUID, or version 0.

@@ -180,12 +180,15 @@ type Version struct {
 }
 
 // Versions lists all versions that the dataset has now, oldest first. It reads each one's manifest.
-func (d *Dataset) Versions(ctx context.Context) ([]Version, error) {
+func (d *Dataset) Versions(ctx context.Context) ([]Version, error) { return d.VersionsAfter(ctx, 0) }
+
+// VersionsAfter is [Dataset.Versions] for those above a version, which need not exist any more.
+func (d *Dataset) VersionsAfter(ctx context.Context, version uint64) ([]Version, error) {
 	listing, err := d.table.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	changes, err := d.table.History(ctx, listing, 0)
+	changes, err := d.table.History(ctx, listing, version)
 	if err != nil {
 		return nil, err
 	}

@@ -195,6 +195,35 @@ func TestPinnedVersionVanishes(t *testing.T) {
 	}
 }
 
+func TestSourceFilesVanishUnderAShard(t *testing.T) {
+	t.Parallel()
+	l := newLiveTable(t, 100, 30, 30)
+	l.hook = func(_ context.Context, id int64) error {
+		if id == 50 {
+			l.compactSmall()
+			l.pylance("ds.cleanup_old_versions(datetime.timedelta(0))")
+		}
+		return nil
+	}
+	l.runner(backfill{}).finish(2, nil)
+	require.Equal(t, "0-159", l.takeComputed())
+	l.requireTwiceBelow(l.end)
+}
+
+func TestResumeReadsNoManifestFromBeforeItsPin(t *testing.T) {
+	t.Parallel()
+	l := createLiveTable(t, map[string]any{"v2_manifest_names": false}, 10, 10)
+	l.runner(backfill{}).open()
+	l.append(10)
+	l.runner(backfill{}).through(func(_, uri string, do func() error) error {
+		if strings.HasSuffix(uri, "/1.manifest") {
+			return errLost
+		}
+		return do()
+	}).finish(2, func() { l.update("id = 1") })
+	l.requireTwiceBelow(l.end)
+}
+
 func TestExplicitVersionVanishes(t *testing.T) {
 	t.Parallel()
 	l := newLiveTable(t, 50, 50)

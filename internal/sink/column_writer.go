@@ -33,6 +33,12 @@ func (s *Sink) newColumnWriter(ctx context.Context, attempt Attempt, id uint64, 
 	if err != nil {
 		return nil, err
 	}
+	// A plan reads its version for its first writer. After the first slow call, a clean-up may have removed it.
+	unused, err := s.layout.Dataset.NewColumnWriter(ctx, attempt.Name, id, lanceio.WriterOptions{})
+	if err != nil {
+		return nil, err
+	}
+	unused.Abort()
 	w := &columnWriter{ctx: ctx, sink: s, attempt: attempt, fragment: s.columns.fragments[id]}
 	w.aligner = aligner{columns: s.columns.columns, schema: s.stored, read: read, next: id << 32, end: id<<32 + uint64(w.fragment.PhysicalRows)}
 	if existing := s.layout.Existing; len(existing) > 0 {

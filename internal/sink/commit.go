@@ -122,7 +122,7 @@ func Properties(ctx context.Context, search Search, version uint64) (map[string]
 		_, properties, err := findChange(ctx, search)
 		return properties, err
 	}
-	history, err := HistorySince(ctx, search.URI, 0)
+	history, err := HistorySince(ctx, search.URI, version-1)
 	for _, v := range history.commits {
 		if v.UUID == search.UUID {
 			return v.Properties, nil

@@ -19,7 +19,7 @@ type History struct {
 	commits []lanceio.Version
 }
 
-// HistorySince reads every manifest, unless version is the latest.
+// HistorySince reads the manifest of each later version.
 func HistorySince(ctx context.Context, uri string, version uint64) (History, error) {
 	latest, err := lanceio.Open(ctx, uri)
 	if err != nil {
@@ -33,8 +33,8 @@ func historyOf(ctx context.Context, latest *lanceio.Dataset, version uint64) (Hi
 	if latest.Version() <= version {
 		return h, nil
 	}
-	all, err := latest.Versions(ctx)
-	h.commits = slices.DeleteFunc(all, func(v lanceio.Version) bool { return v.Version <= version || v.Version > latest.Version() })
+	all, err := latest.VersionsAfter(ctx, version)
+	h.commits = slices.DeleteFunc(all, func(v lanceio.Version) bool { return v.Version > latest.Version() })
 	return h, err
 }
 

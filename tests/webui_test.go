@@ -15,7 +15,7 @@ func TestWebUI(t *testing.T) {
 	w := newWorkspace(t)
 	b := newBrowser(w)
 	const name = "<img src=x> **b** _i_ `c` | [l](/l) &lt; \\"
-	const link = "http://127.0.0.1/l www.lanceflow.test me@lanceflow.test"
+	const link = "http://127.0.0.1/l www.lanceflow.test me@lanceflow.test mailto:a 2026/01 a--b... (c) $x$"
 	w.writeParquet("in", 5, 10)
 	require.NoError(t, os.Rename(w.path("in", "part-0003.parquet"), w.path("in", "part-0003 <b>_x_ ~~y~~.parquet")))
 	job := probeTransform(t) + fmt.Sprintf("name: %q\nstages:\n  - {name: %q, read: {uri: in}, write: {uri: first.lance}}\n", "job "+name, link) +
@@ -28,10 +28,10 @@ func TestWebUI(t *testing.T) {
 		markup := b.inEachFrame(`d => d === document ? "" : [...d.body.querySelectorAll("a, img, b, strong, em, del")].map(e => e.outerHTML).join()`)
 		require.Empty(t, strings.TrimSpace(markup))
 	}
-	b.open(page+"/user-metadata", "job "+name+": "+link+" → "+name, "Stage Reads Mode Writes", link+" done 1 of 1 0 0 50 50 1", name+" running 3 of 5 0 0 30 30")
+	b.open(page+"/user-metadata", "job "+name+": "+link+" → "+name, "Stage Reads Mode Writes", link+" done 1 of 1 50 50 1", name+" running 3 of 5 30 30")
 	requirePlain()
 	b.open(page+"/pending-activities", "LanceRunShard", `"rows_read": 10`)
-	b.open(page+"/timeline", "LanceRunShard • <img src=x>", ": shard 3, part-0003 <b>_x_ ~~y~~.parquet")
+	b.open(page+"/timeline", "LanceRunShard • <img src=x>", ": shard 3, part-0003 <b>_x_ ~~y~~")
 	requirePlain()
 	w.release()
 	run.exits(0)

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-runewidth"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
@@ -15,6 +17,9 @@ import (
 
 // plainInterval is the least time between two lines about the same phase, when stderr is not a terminal.
 const plainInterval = 2 * time.Second
+
+// barColumns is the most that a bar takes beside its description.
+const barColumns = len(" 100% |0123456789| [1h2m30s:10h20m30s]")
 
 // console is stderr, with a progress bar that steps aside for other lines.
 type console struct {
@@ -45,7 +50,8 @@ func (c *console) show(stage pipeline.StageProgress) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	newPhase := stage.Name != c.shown.Name || stage.State != c.shown.State
-	if newPhase {
+	// The bar covers what is left, so that reused shards do not distort the time estimate.
+	if newPhase || stage.ShardsReused != c.shown.ShardsReused {
 		c.removeBar()
 	}
 	switch {
@@ -61,12 +67,15 @@ func (c *console) show(stage pipeline.StageProgress) {
 
 func (c *console) drawBar(stage pipeline.StageProgress) {
 	if c.bar == nil {
-		// The bar covers what is left, so that reused shards do not distort the time estimate.
 		c.barStart = stage.BytesDone
 		c.bar = progressbar.NewOptions64(max(stage.Bytes-c.barStart, 0)+1,
 			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionUseANSICodes(true), progressbar.OptionSetWidth(10), progressbar.OptionSetPredictTime(true))
 	}
-	c.bar.Describe(describeProgress(stage))
+	// A line that wraps cannot be drawn over.
+	width, _, _ := term.GetSize(int(os.Stderr.Fd()))
+	room := cmp.Or(width, 80) - barColumns
+	stage.Name = runewidth.Truncate(stage.Name, max(room/3, 6), "…")
+	c.bar.Describe(runewidth.Truncate(describeProgress(stage), max(room, 1), "…"))
 	_ = c.bar.Set64(min(max(stage.BytesDone-c.barStart, 0), c.bar.GetMax64()-1))
 }
 

@@ -35,6 +35,7 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) error {
 		return err
 	}
 	defer server.Stop()
+	dropStartupPages()
 	continues, began := state.record.Request != "", time.Now()
 	if err := state.begin(server.Address, r.fresh); err != nil {
 		return err
@@ -72,12 +73,13 @@ func (r *run) removeTemporaries(ctx context.Context, result pipeline.Result, beg
 
 func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *pipeline.File, state *localState) (pipeline.Result, error) {
 	var none pipeline.Result
-	logger, sdkLogger := slog.New(slog.NewTextHandler(r.console, nil)), slog.New(slog.DiscardHandler)
+	logger, sdkLogger := r.console.logger(), slog.New(slog.DiscardHandler)
 	if r.verbose {
+		logger = slog.New(slog.NewTextHandler(r.console, nil))
 		sdkLogger = logger
 	}
 	// A negative interval turns off the worker's reports about itself, which nobody reads here.
-	c, err := host.Dial(ctx, client.Options{HostPort: server.Address, Namespace: embedded.Namespace, WorkerHeartbeatInterval: -1}, sdkLogger)
+	c, err := host.DialPatiently(ctx, client.Options{HostPort: server.Address, Namespace: embedded.Namespace, WorkerHeartbeatInterval: -1}, sdkLogger)
 	if err != nil {
 		return none, err
 	}

@@ -174,5 +174,15 @@ func tuning(options Options) dynamicconfig.StaticClient {
 		dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 		dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 		dynamicconfig.EnableActivityEagerExecution.Key():        true,
+		// A cluster's thousands of idle goroutines and its health windows would cost memory, and time in every collection.
+		dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():                  16,
+		dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():               32,
+		dynamicconfig.VisibilityProcessorSchedulerWorkerCount.Key():             4,
+		dynamicconfig.MemoryTimerProcessorSchedulerWorkerCount.Key():            4,
+		dynamicconfig.ReplicationProcessorSchedulerWorkerCount.Key():            1,
+		dynamicconfig.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
+		dynamicconfig.PersistenceHealthSignalAggregationEnabled.Key():           false,
+		dynamicconfig.HistoryHealthSignalMetricsEnabled.Key():                   false,
+		dynamicconfig.PersistenceHealthSignalBufferSize.Key():                   100,
 	}
 }

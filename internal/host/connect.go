@@ -40,7 +40,7 @@ func Dial(ctx context.Context, options client.Options, logger *slog.Logger) (cli
 	return c, nil
 }
 
-// DialPatiently is [Dial] for a worker, which may have been started together with its server.
+// DialPatiently is [Dial] for a server that may have only just been started.
 func DialPatiently(ctx context.Context, options client.Options, logger *slog.Logger) (client.Client, error) {
 	const patience = 10 * time.Second
 	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {

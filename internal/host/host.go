@@ -75,7 +75,7 @@ func Start(c client.Client, config Config) (*Host, error) {
 			WorkerStopTimeout:                  stopTimeout,
 			// A workflow shares its cores with shards, and may be kept waiting for one.
 			DeadlockDetectionTimeout: 8 * time.Second,
-			// Without a build ID the SDK hashes the whole executable.
+			// Histories then say which release ran each step.
 			BuildID:      "lanceflow-" + Version(), //nolint:staticcheck // its successor would opt in to versioning
 			OnFatalError: func(err error) { h.failed <- err },
 

@@ -36,15 +36,21 @@ func Details(p pipeline.Pipeline) string {
 // Progress is a table of how far each stage has come.
 func Progress(progress pipeline.Progress) string {
 	var rows strings.Builder
-	rows.WriteString("| Stage | State | Shards | Reused | Failed | Rows read | Rows written | Version |\n|---|---|---|---|---|---|---|---|\n")
+	rows.WriteString("| Stage | State | Shards | Rows read | Rows written | Version |\n|---|---|---|---|---|---|\n")
 	for _, stage := range progress.Stages {
 		version := ""
 		if stage.Version > 0 {
 			version = strconv.FormatUint(stage.Version, 10)
 		}
-		fmt.Fprintf(&rows, "| %s | %s | %d of %d | %d | %d | %s | %s | %s |\n",
-			text.Markdown(stage.Name), stage.State, stage.ShardsDone, stage.Shards, stage.ShardsReused, stage.ShardsFailed,
-			humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
+		shards := fmt.Sprintf("%d of %d", stage.ShardsDone, stage.Shards)
+		if stage.ShardsReused > 0 {
+			shards += fmt.Sprintf(", %d reused", stage.ShardsReused)
+		}
+		if stage.ShardsFailed > 0 {
+			shards += fmt.Sprintf(", %d failed", stage.ShardsFailed)
+		}
+		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s | %s |\n",
+			text.Markdown(stage.Name), stage.State, shards, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
 	}
 	return rows.String()
 }

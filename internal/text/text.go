@@ -19,17 +19,23 @@ func Shorten(s string, limit int) string {
 	return strings.ToValidUTF8(s[:limit/2], "") + "…" + strings.ToValidUTF8(s[len(s)-limit/2:], "")
 }
 
-// Markdown escapes s so that it renders as one line of plain text.
+// Markdown escapes s so that it renders as one line of plain text. The Web UI's dialect
+// also links URLs, and makes typographic signs of "--", "...", "(c)" and "1/2".
 func Markdown(s string) string {
 	var escaped strings.Builder
-	runes := []rune(s)
-	for i, r := range runes {
-		inWord := i > 0 && i+1 < len(runes) && isWord(runes[i-1]) && isWord(runes[i+1])
-		startsURL := r == ':' && i+1 < len(runes) && runes[i+1] == '/'
+	runes := []rune(" " + s + " ")
+	for i := 1; i < len(runes)-1; i++ {
+		before, r, after := runes[i-1], runes[i], runes[i+1]
 		switch {
 		case unicode.IsControl(r):
 			r = ' '
-		case strings.ContainsRune("\\`*[]<>|#~&!", r), r == '_' && !inWord, startsURL:
+		case r == '/' && unicode.IsDigit(before) && unicode.IsDigit(after):
+			escaped.WriteString("&#47;")
+			continue
+		case strings.ContainsRune("\\`*[]<>|#~&!$(", r),
+			r == '_' && (!isWord(before) || !isWord(after)),
+			r == ':' && !unicode.IsSpace(after),
+			(r == '-' || r == '.' || r == '+') && (before == r || after == r || after == ' ' || i == 1):
 			escaped.WriteByte('\\')
 		}
 		escaped.WriteRune(r)

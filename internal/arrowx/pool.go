@@ -60,7 +60,9 @@ func (p *pool) take(size int) (block []byte, dirty bool) {
 	}
 	p.mu.Unlock()
 	if block == nil {
-		return p.fresh.Allocate(capacity)[:size], false
+		block = p.fresh.Allocate(capacity)
+		preferHugePages(block)
+		return block[:size], false
 	}
 	return block[:size], true
 }

@@ -9,7 +9,7 @@ import (
 
 // About what the Parquet reader chooses by itself, which a request can only lower.
 const (
-	parquetBatchBytes, parquetBatchBytesForRows = 4 << 20, 128 << 20
+	parquetBatchBytes, parquetBatchBytesForRows = 8 << 20, 128 << 20
 	parquetReadAheadBytes                       = 64 << 20
 )
 

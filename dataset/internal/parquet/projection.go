@@ -50,6 +50,10 @@ func (p *projection) open(rows int64) {
 // stage prepares as many of the next rows as fit the budget, and at least one.
 func (p *projection) stage(rows int) (int, error) {
 	rows = max(min(rows, p.budget/max(p.rowBytes, p.leastRowBytes, 1)), 1)
+	if p.anyRows { // Even batches leave no small one at the end of the row group.
+		batches := (p.rowsLeft-1)/int64(rows) + 1
+		rows = int((p.rowsLeft-1)/batches + 1)
+	}
 	for _, c := range p.columns {
 		var err error
 		if rows, err = c.stage(rows, p.budget); err != nil {

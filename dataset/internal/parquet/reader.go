@@ -17,7 +17,7 @@ import (
 
 const (
 	defaultBatchRows  = 64 << 10
-	defaultBatchBytes = 4 << 20
+	defaultBatchBytes = 8 << 20
 	// leastColumnBytes raises the default for wide tables, whose batches would have few rows.
 	leastColumnBytes = 32 << 10
 	// roomyBatchBytes is the default for a caller who asks for a number of rows.
@@ -94,6 +94,8 @@ func (f *File) newReader(ctx context.Context, req Request) (*reader, error) {
 	budget := min(max(defaultBatchBytes, leaves*leastColumnBytes), roomyBatchBytes)
 	if req.BatchRows > 0 || req.BatchBytes > 0 {
 		budget = int(min(cmp.Or(req.BatchBytes, roomyBatchBytes), maxBatchBytes))
+	} else if req.Filter != nil {
+		budget /= 2 // for each of two projections
 	}
 	mem := arrowx.OrDefault(req.Allocator)
 	if req.Filter == nil {

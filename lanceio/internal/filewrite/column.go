@@ -11,7 +11,7 @@ import (
 )
 
 // Rows of wideRowBytes or more make a page of their own from widePageBytes on, which saves copying them.
-// Narrow rows wait for half a page, since a reader loads a table of chunks for each of their pages.
+// Narrow rows wait for three eighths of a page, since a reader loads a table of chunks for each of their pages.
 const (
 	wideRowBytes  = 256
 	widePageBytes = 1 << 20
@@ -98,7 +98,7 @@ func (c *column) nextPiece(lo, hi int) (end, size int) {
 }
 
 func (c *column) deservesPage(size, rows int) bool {
-	return size >= c.writer.pageBytes/2 || size >= widePageBytes && size >= wideRowBytes*rows
+	return size >= c.writer.pageBytes*3/8 || size >= widePageBytes && size >= wideRowBytes*rows
 }
 
 // sizeOf bounds what the rows [lo, hi) add to a page.

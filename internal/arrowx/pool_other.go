@@ -1,0 +1,5 @@
+//go:build !linux
+
+package arrowx
+
+func preferHugePages([]byte) {}

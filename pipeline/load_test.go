@@ -174,10 +174,10 @@ func TestMistakesNameTheirLineAndKey(t *testing.T) {
 }
 
 func TestDurationsInDays(t *testing.T) {
-	for text, hours := range map[string]time.Duration{"7d": 168, "14days": 336, "1 day": 24, "1d12h": 36, "0d": 0} {
+	for text, hours := range map[string]int{"7d": 168, "14days": 336, "1 day": 24, "1d12h": 36, "0d": 0} {
 		var duration pipeline.Duration
 		require.NoError(t, duration.UnmarshalText([]byte(text)))
-		require.Equal(t, hours*time.Hour, time.Duration(duration), text)
+		require.Equal(t, hours, int(time.Duration(duration)/time.Hour), text)
 	}
 	for _, text := range []string{"d", "1.5d", "1d2", "1dx", "999999d"} {
 		require.Error(t, new(pipeline.Duration).UnmarshalText([]byte(text)), text)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/expr"
@@ -107,7 +108,7 @@ func (s surveyor) stage(ctx context.Context, outlook *Outlook) error {
 func (s surveyor) source(ctx context.Context, outlook *Outlook) (*arrow.Schema, error) {
 	read := outlook.Stage.Read
 	for target := range s.forecasts {
-		outlook.Waits = outlook.Waits || slices.ContainsFunc(read.URI, func(uri string) bool { return strings.HasPrefix(uri+"/", target+"/") })
+		outlook.Waits = outlook.Waits || slices.ContainsFunc(read.URI, func(uri string) bool { return reaches(uri, target) })
 	}
 	if outlook.Waits {
 		if forecast := s.forecasts[read.URI[0]]; forecast != nil && len(read.URI) == 1 && read.Version == "" && read.Schema == nil {
@@ -132,6 +133,21 @@ func (s surveyor) source(ctx context.Context, outlook *Outlook) (*arrow.Schema, 
 	outlook.draft, outlook.Input, outlook.Format, outlook.SourceVersion = d, d.Source.Schema(), d.source.Format(), d.Source.Version()
 	outlook.Shards, outlook.Scan, outlook.Warnings = d.shards, d.Scan, d.Warnings
 	return d.rows, nil
+}
+
+// reaches reports whether a source, which may be a glob or a folder above the target, can take in what a stage writes there.
+func reaches(uri, target string) bool {
+	patterns, names := strings.Split(uri, "/"), strings.Split(target, "/")
+	matches := func(pattern, name string) bool { return pattern == name || doublestar.MatchUnvalidated(pattern, name) }
+	for i, pattern := range patterns[:min(len(patterns), len(names))] {
+		if pattern == "**" {
+			last := patterns[len(patterns)-1]
+			return matches(last, names[len(names)-1]) || matches(last, "part-00000.lance")
+		} else if !matches(pattern, names[i]) {
+			return false
+		}
+	}
+	return true
 }
 
 // foreseeSource checks a read block and its steps against a schema that does not exist yet.

@@ -54,7 +54,7 @@ func fillValue(t arrow.DataType, value any) (arrow.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	one, _, err := array.FromJSON(memory.DefaultAllocator, t, bytes.NewReader(text), array.WithUseNumber())
+	one, _, err := array.FromJSON(memory.DefaultAllocator, t, bytes.NewReader(text))
 	return one, err
 }
 

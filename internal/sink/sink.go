@@ -4,7 +4,6 @@ package sink
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -127,14 +126,10 @@ func (s *Sink) Places() []string {
 
 // Warnings tells of what will not work as the user may expect.
 func (s *Sink) Warnings() []string {
-	var warnings []string
-	if s.layout.Dataset != nil {
-		warnings = s.layout.Dataset.Warnings()
+	if s.layout.Dataset == nil {
+		return nil
 	}
-	if storage.NeedsEscaping(s.write.URI) {
-		warnings = append(warnings, fmt.Sprintf("older releases of Lance escape some characters of %s, and will not find it", s.write.URI))
-	}
-	return warnings
+	return s.layout.Dataset.Warnings()
 }
 
 func (s *Sink) upload() storage.WriteOptions {

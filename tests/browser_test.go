@@ -100,7 +100,7 @@ func (b *browser) inEachFrame(function string) string {
 func (b *browser) open(url string, texts ...string) {
 	b.t.Helper()
 	b.call("Page.navigate", map[string]any{"url": url}, nil)
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(patience)
 	for _, text := range texts {
 		for {
 			shown := strings.Join(strings.Fields(b.inEachFrame(`d => d.body.innerText`)), " ")

@@ -80,6 +80,14 @@ func TestComposeTopology(t *testing.T) {
 		return p
 	}
 
+	t.Cleanup(func() { // SeaweedFS puts these in /tmp whatever it is told
+		for _, port := range ports[1:5] {
+			sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-grpc-%d.sock", port+10_000))
+			for _, socket := range sockets {
+				os.Remove(socket)
+			}
+		}
+	})
 	w.temporal("server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", at(0), "--dynamic-config-value", "frontend.enableServerVersionCheck=false")
 	up("s3", "", "-volume.port="+at(3), "-filer.port="+at(4), "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock")
 	up("namespace", "")

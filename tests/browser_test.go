@@ -112,9 +112,3 @@ func (b *browser) open(url string, texts ...string) {
 		}
 	}
 }
-
-func (b *browser) screenshot(path string) {
-	var image struct{ Data []byte }
-	b.call("Page.captureScreenshot", map[string]any{}, &image)
-	require.NoError(b.t, os.WriteFile(path, image.Data, 0o666))
-}

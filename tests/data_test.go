@@ -175,8 +175,3 @@ func (w *workspace) requireSeenOnce(end int) {
 func (w *workspace) receipts(target string) []string {
 	return w.glob(target + "/_jobs/*/stages/*/work/receipts/[0-9a-f]*.json")
 }
-
-func (w *workspace) awaitReceipts(target string, n int) {
-	w.t.Helper()
-	w.await(fmt.Sprint(n, " receipts"), func() bool { return len(w.receipts(target)) >= n })
-}

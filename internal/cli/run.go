@@ -43,7 +43,7 @@ With a server, it submits the job to the workers there and watches it.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error { return r.execute(command, args[0]) },
 	}
-	r.connection.register(command)
+	r.register(command)
 	r.set.register(command)
 	flags := command.Flags()
 	flags.StringVar(&r.id, "id", "", "the job's `ID`, which is an idempotency key")

@@ -30,7 +30,7 @@ func newWorkerCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return s.execute(command) },
 	}
-	s.connection.register(command)
+	s.register(command)
 	s.set.register(command)
 	flags := command.Flags()
 	flags.StringVar(&s.worker.TaskQueue, "task-queue", workflows.DefaultTaskQueue, "the queue to serve")

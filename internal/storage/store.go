@@ -82,6 +82,6 @@ type WriteOptions struct {
 	// PartBytes and Concurrency apply to an object store.
 	PartBytes   int64
 	Concurrency int
-	// Uncached lets a large local file bypass the page cache, which costs more than all else if the data needs no encoding.
+	// Uncached lets a large local file bypass the page cache, which costs about a CPU second a gigabyte to fill.
 	Uncached bool
 }

@@ -223,9 +223,7 @@ func (w *Writer) start(rowBytes int64) error {
 		return err
 	}
 	f := &openFile{base: base, dir: dir, name: fmt.Sprintf("%s-%d.lance", w.prefix, len(w.files))}
-	// Rows this wide are vectors or media, which are stored as they come.
-	const wideRowBytes = 1 << 10
-	upload := storage.WriteOptions{PartBytes: w.options.UploadPartBytes, Concurrency: w.options.UploadConcurrency, Uncached: rowBytes >= wideRowBytes}
+	upload := storage.WriteOptions{PartBytes: w.options.UploadPartBytes, Concurrency: w.options.UploadConcurrency, Uncached: true}
 	if w.wantRows > 0 {
 		// This file cannot roll over, so its parts must be large enough for whatever follows the first batch.
 		const growth = 4

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -222,19 +223,16 @@ func TestWorkerMetricsAndJSONLog(t *testing.T) {
 	c.remove("fail")
 	c.run(servedIngest(c.workspace, ""))
 
-	var metrics string
-	c.await("the commit in the metrics", func() bool {
-		metrics = get(t, url)
-		return strings.Contains(metrics, "\nlanceflow_commits_total")
-	})
+	// Counters are published at intervals, and not all at one instant.
 	for name, value := range map[string]string{
 		"lanceflow_shards_total": "5", "lanceflow_shard_failures_total": "1", "lanceflow_rows_read_total": "50", "lanceflow_rows_written_total": "50",
 		"lanceflow_commits_total": "1", "lanceflow_shard_duration_seconds_count": "5", "lanceflow_input_bytes_total": `[1-9]\d*`,
 		"temporal_worker_task_slots_available": `\d+`, "temporal_activity_schedule_to_start_latency_seconds_count": `\d+`,
 	} {
-		require.Regexp(t, `\n`+name+`\{.*task_queue="lanceflow".*\} `+value+`\n`, metrics)
+		line := regexp.MustCompile(`\n` + name + `\{.*task_queue="lanceflow".*\} ` + value + `\n`)
+		c.await(name+" to be "+value, func() bool { return line.MatchString(get(t, url)) })
 	}
-	require.Contains(t, metrics, "\nprocess_resident_memory_bytes")
+	require.Contains(t, get(t, url), "\nprocess_resident_memory_bytes")
 	require.Regexp(t, `\{"time":.*"msg":"Shard finished".*"stage":"ingest","shard":4,"rows":10`, worker.stderr.String())
 	require.NotContains(t, worker.stderr.String(), "Dropping a metric")
 }

@@ -102,8 +102,11 @@ func (q *query) checkFile(in input, stored *arrow.Schema, declared bool) error {
 		case len(stored.FieldIndices(field.Name)) > 1:
 			err = format.Duplicate(field.Name)
 		default:
-			if want := q.schema.Field(q.schema.FieldIndices(field.Name)[0]).Type; !arrowx.Castable(field.Type, want) {
-				err = fmt.Errorf("column %q is %s, which does not convert to the schema's %s", field.Name, arrowx.FormatType(field.Type), arrowx.FormatType(want))
+			want := q.schema.Field(q.schema.FieldIndices(field.Name)[0])
+			if !arrowx.Castable(field.Type, want.Type) {
+				err = fmt.Errorf("column %q is %s, which does not convert to the schema's %s", field.Name, arrowx.FormatType(field.Type), arrowx.FormatType(want.Type))
+			} else if found, wanted, clash := arrowx.TensorClash(field, want); clash {
+				err = fmt.Errorf("column %q has %s, but the schema's has %s", field.Name, found, wanted)
 			}
 		}
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/oracle"
 )
 
 // parquetFiles makes a folder from triples of a name, fields and rows.
@@ -59,6 +60,21 @@ func TestClashNamesBothFiles(t *testing.T) {
 	// The schema is that of the survivors, or of the first file if there is none.
 	job{uri: dir, scan: dataset.ScanOptions{Filter: where(t, "k = 2 AND v = 'x'")}}.gives(t, tableOf(t, "id: int64, v: string, k: int32", `[{"id":2,"v":"x","k":2}]`))
 	job{uri: dir, scan: dataset.ScanOptions{Filter: where(t, "k = 3")}}.gives(t, tableOf(t, "id: int64, k: int32", `[]`))
+}
+
+func TestTensorsOfDifferentLayoutsClash(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, `
+import sys, pyarrow as pa, pyarrow.parquet as pq
+for name, shape in ("a", [2, 3]), ("b", [2, 3]), ("c", [3, 2]):
+    tensors = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.int8(), shape), pa.array([range(6)], pa.list_(pa.int8(), 6)))
+    pq.write_table(pa.table({"id": [1], "t": tensors}), f"{sys.argv[1]}/{name}.parquet")
+`, dir)
+	job{uri: dir}.fails(t, failure.BadInput, `"t"`, "[2 3] in "+dir+"/a.parquet", "[3 2] in "+dir+"/c.parquet")
+	_, _, err := job{uri: dir}.tryStream(t.Context(), t)
+	requireFailure(t, err, failure.BadInput, "c.parquet", `"t"`, "[2 3]", "[3 2]")
+	require.EqualValues(t, 2, job{uri: dir + "/[ab].parquet"}.stream(t).NumRows())
+	require.EqualValues(t, 3, job{uri: dir, scan: columns("id")}.stream(t).NumRows())
 }
 
 func TestDeclaredSchema(t *testing.T) {

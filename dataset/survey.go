@@ -169,7 +169,7 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 				position[field.Name], fields = len(fields), append(fields, field)
 			} else if isUsed {
 				unified, ok := d.origin.format.unify(fields[i].Type, field.Type)
-				if !ok {
+				if _, _, clash := arrowx.TensorClash(fields[i], field); clash || !ok {
 					return nil, d.origin.format.clash(distinct, file, field)
 				}
 				fields[i].Type, fields[i].Nullable = unified, fields[i].Nullable || field.Nullable
@@ -200,6 +200,10 @@ func (f Format) clash(earlier []*survey, file *survey, field arrow.Field) error 
 	var other string
 	for _, candidate := range earlier {
 		if fields, ok := candidate.Schema.FieldsByName(field.Name); ok {
+			if theirs, ours, clash := arrowx.TensorClash(fields[0], field); clash {
+				return failure.BadInput.Errorf("column %q has %s in %s but %s in %s: declare a schema, or list the other columns to read",
+					field.Name, theirs, candidate.URI, ours, file.URI)
+			}
 			other = fmt.Sprintf("%s in %s", arrowx.FormatType(fields[0].Type), candidate.URI)
 			if _, ok := f.unify(fields[0].Type, field.Type); !ok {
 				break

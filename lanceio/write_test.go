@@ -75,6 +75,31 @@ func TestAppendMatchesColumnsByName(t *testing.T) {
 	}
 }
 
+func TestAppendRefusesTensorsOfAnotherLayout(t *testing.T) {
+	for name, wrap := range map[string]func(arrow.Field) arrow.DataType{
+		"column":    nil,
+		"in struct": func(f arrow.Field) arrow.DataType { return arrow.StructOf(f) },
+		"in list":   func(f arrow.Field) arrow.DataType { return arrow.ListOfField(f) },
+	} {
+		tensors := func(layout string) *arrow.Schema {
+			field := arrow.Field{Name: "t", Type: arrow.FixedSizeListOf(6, arrow.PrimitiveTypes.Int8), Nullable: true,
+				Metadata: arrow.NewMetadata([]string{"ARROW:extension:name", "ARROW:extension:metadata"}, []string{"arrow.fixed_shape_tensor", layout})}
+			if wrap != nil {
+				field = arrow.Field{Name: "t", Type: wrap(field), Nullable: true}
+			}
+			return arrow.NewSchema([]arrow.Field{field}, nil)
+		}
+		uri := newURI(t)
+		write(t, uri, lanceio.Create, params{}, fromJSON(tensors(`{"shape":[2,3]}`), `[{}]`))
+		for _, layout := range []string{`{"shape":[3,2]}`, `{"shape":[2,3],"permutation":[1,0]}`} {
+			_, err := lanceio.PlanWrite(t.Context(), uri, lanceio.Append, tensors(layout), params{})
+			requireKind(t, err, failure.Invalid, `"t"`, "the dataset's has tensors of shape [2 3]")
+		}
+		_, err := lanceio.PlanWrite(t.Context(), uri, lanceio.Append, tensors(`{"permutation": [0, 1], "shape": [2, 3]}`), params{})
+		require.NoError(t, err, name)
+	}
+}
+
 func TestPlanningRefusesWhatCannotBeStored(t *testing.T) {
 	field := func(name string, dataType arrow.DataType) arrow.Field {
 		return arrow.Field{Name: name, Type: dataType, Nullable: true}

@@ -123,6 +123,9 @@ func checkAppend(write pipeline.Write, incoming *arrow.Schema, target *Forecast)
 			return failure.Invalid.Errorf("column %q is %s, which cannot be stored as %s, its type in %s",
 				field.Name, arrowx.FormatType(field.Type), arrowx.FormatType(found[0].Type), write.URI)
 		}
+		if ours, theirs, clash := arrowx.TensorClash(field, found[0]); clash {
+			return failure.Invalid.Errorf("column %q has %s, but that of %s has %s", field.Name, ours, write.URI, theirs)
+		}
 	}
 	for _, field := range target.Schema.Fields() {
 		if !field.Nullable && !incoming.HasField(field.Name) {

@@ -72,6 +72,9 @@ func checkFits(given arrow.Field, stored *schema.Field) error {
 		return failure.Invalid.Errorf("column %q is %s, which cannot become the dataset's %s without loss",
 			given.Name, arrowx.FormatType(given.Type), arrowx.FormatType(stored.Type))
 	}
+	if ours, theirs, clash := arrowx.TensorClash(given, stored.Arrow()); clash {
+		return failure.Invalid.Errorf("column %q has %s, but the dataset's has %s", given.Name, ours, theirs)
+	}
 	return nil
 }
 

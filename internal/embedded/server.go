@@ -174,6 +174,10 @@ func tuning(options Options) dynamicconfig.StaticClient {
 		dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 		dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 		dynamicconfig.EnableActivityEagerExecution.Key():        true,
+		// Each new task makes a queue pass over the finished ones that it has not yet dropped, by default 30 s of them.
+		dynamicconfig.TransferProcessorUpdateAckInterval.Key():   time.Second,
+		dynamicconfig.TimerProcessorUpdateAckInterval.Key():      time.Second,
+		dynamicconfig.VisibilityProcessorUpdateAckInterval.Key(): time.Second,
 		// A cluster's thousands of idle goroutines and its health windows would cost memory, and time in every collection.
 		dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():                  16,
 		dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():               32,

@@ -178,6 +178,8 @@ func tuning(options Options) dynamicconfig.StaticClient {
 		dynamicconfig.TransferProcessorUpdateAckInterval.Key():   time.Second,
 		dynamicconfig.TimerProcessorUpdateAckInterval.Key():      time.Second,
 		dynamicconfig.VisibilityProcessorUpdateAckInterval.Key(): time.Second,
+		// Every shard leaves timers. In batches of 100 the queue falls behind them, and each of its reads scans the backlog.
+		dynamicconfig.TimerTaskBatchSize.Key(): 2000,
 		// A cluster's thousands of idle goroutines and its health windows would cost memory, and time in every collection.
 		dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():                  16,
 		dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():               32,

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -27,11 +28,13 @@ type meter struct {
 	data            []byte
 	requests, bytes atomic.Int64
 	failAt          int64
+	delay           time.Duration
 }
 
 var errNetwork = errors.New("connection reset")
 
 func (m *meter) ReadAt(p []byte, offset int64) (int, error) {
+	time.Sleep(m.delay)
 	m.bytes.Add(int64(len(p)))
 	if m.requests.Add(1) == m.failAt {
 		return 0, errors.Join(errNetwork, io.ErrUnexpectedEOF)
@@ -120,6 +123,27 @@ func TestReadAheadKeepsToItsBudget(t *testing.T) {
 			synctest.Wait()
 			require.Greater(t, m.bytes.Load(), request.ReadAheadBytes/2)
 			require.Less(t, m.bytes.Load(), 2*request.ReadAheadBytes)
+		})
+	})
+}
+
+func TestPagesOfOneColumnShareRoundTrips(t *testing.T) {
+	const pages = 16
+	rng := rand.New(rand.NewPCG(1, 2))
+	batches := make([]arrow.RecordBatch, pages)
+	for i := range batches {
+		batches[i] = batchOf(arrowtest.RandomArray(rng, &arrow.FixedSizeBinaryType{ByteWidth: 100}, 1000, arrowtest.Shape{}))
+	}
+	eachVersion(t, func(t *testing.T, version schema.Version) {
+		data := write(t, version, 100_000, batches...)
+		// The bubble's clock moves only while every goroutine waits, so it counts round trips.
+		synctest.Test(t, func(t *testing.T) {
+			file, m := openMetered(t, data)
+			m.delay = time.Second
+			start := time.Now()
+			require.NoError(t, drain(t, file, everything(file)))
+			require.GreaterOrEqual(t, m.requests.Load(), int64(pages))
+			require.LessOrEqual(t, time.Since(start), (pages/2+2)*m.delay)
 		})
 	})
 }

@@ -45,6 +45,7 @@ type Page struct {
 	Source *Source
 
 	scan    *Scan
+	opened  chan error
 	decoder Decoder
 	whole   *block // the page in one piece, if it is small
 	loaded  []*block

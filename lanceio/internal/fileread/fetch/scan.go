@@ -13,6 +13,8 @@ const (
 	maxRequest = 8 << 20
 	// SmallPage is the size up to which a page is read in one request instead of its index first.
 	SmallPage = 1 << 20
+	// maxOpening bounds a column's pages that are opened at once. One at a time, each would cost a round trip.
+	maxOpening = 4
 )
 
 // Stream decodes the wanted rows of a column, or of several, into vectors.
@@ -29,7 +31,8 @@ type Decoder interface {
 	Decode(rows Range, limit int64) (int64, error)
 }
 
-// Opener loads a page's indices, plans its data, and returns its decoder. It must not change any vector.
+// Opener loads a page's indices, plans its data, and returns its decoder.
+// Calls for several pages may overlap, and must not change any vector.
 type Opener func(*Page) (Decoder, error)
 
 // Column is the pages of one stored column.
@@ -81,13 +84,16 @@ func (s *Source) Scan(column *Column, rows []Range, open Opener) *Scan {
 }
 
 func (s *Scan) readAhead(pages []PageInfo, rows []Range, open Opener) error {
+	// Pages that wait to be queued are not yet counted in the budget, so only a large one allows several.
+	limit := int(min(1+s.budget/(2*SmallPage), maxOpening))
+	var opening []*Page
 	for next := int64(0); len(rows) > 0; {
 		next = max(next, rows[0].Start)
 		pages = pages[sort.Search(len(pages), func(i int) bool { return pages[i].First+pages[i].Rows > next }):]
 		if len(pages) == 0 {
 			return fault.Damaged("a column lacks row %d", next)
 		}
-		page := &Page{PageInfo: &pages[0], Source: s.source, scan: s}
+		page := &Page{PageInfo: &pages[0], Source: s.source, scan: s, opened: make(chan error, 1)}
 		end := page.First + page.Rows
 		for ; len(rows) > 0 && rows[0].Start < end; rows = rows[1:] {
 			page.Wanted = append(page.Wanted, Range{max(rows[0].Start, next) - page.First, min(rows[0].End, end) - page.First})
@@ -96,24 +102,36 @@ func (s *Scan) readAhead(pages []PageInfo, rows []Range, open Opener) error {
 			}
 		}
 		next = end
-		if err := s.readPage(page, open); err != nil {
-			return err
+		s.source.running.Go(func() { page.opened <- fault.Guard(func() error { return s.openPage(page, open) }) })
+		for opening = append(opening, page); len(opening) == limit || len(rows) == 0 && len(opening) > 0; opening = opening[1:] {
+			if err := s.queuePage(opening[0]); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (s *Scan) readPage(page *Page, open Opener) (err error) {
-	weight := int64(0)
+func (s *Scan) openPage(page *Page, open Opener) (err error) {
 	extent, used := page.Extent()
 	if page.Wanted[0] == (Range{0, page.Rows}) && used > 0 && extent.Size <= min(SmallPage, s.budget, used+mergeGap) {
-		page.whole, weight = s.source.request(extent), extent.Size
+		page.whole = s.source.request(extent)
 		if err := page.whole.wait(s.source.ctx); err != nil {
 			return err
 		}
 	}
-	if page.decoder, err = open(page); err != nil {
+	page.decoder, err = open(page)
+	return err
+}
+
+// queuePage waits for a page to open, and then requests its data as the budget allows.
+func (s *Scan) queuePage(page *Page) error {
+	if err := <-page.opened; err != nil {
 		return err
+	}
+	weight := int64(0)
+	if page.whole != nil {
+		weight = page.whole.Size
 	}
 	for _, b := range page.loaded {
 		if b.parent == nil {

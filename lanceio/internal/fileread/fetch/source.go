@@ -1,6 +1,6 @@
 // Package fetch brings the bytes of a file's pages to their decoders.
 //
-// Each column has a [Scan]. Its goroutine opens the wanted pages one after another, which loads their
+// Each column has a [Scan]. Its goroutine opens the wanted pages a few at a time, which loads their
 // indices, and starts requests for the data that the wanted rows need, as far ahead as a byte budget allows.
 // The caller's goroutine decodes.
 package fetch

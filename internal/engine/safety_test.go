@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,12 +37,12 @@ var appendedOnce = append(idRange(0, 30), idRange(0, 30)...)
 func TestCommitWhoseReplyWasLostIsFoundByTheNextRun(t *testing.T) {
 	s, appender := appendSite(t)
 	// The process dies between the manifest and the record of it.
-	dead := false
+	var dead atomic.Bool
 	_, err := appender().through(func(op, uri string, do func() error) error {
-		if dead {
+		if dead.Load() {
 			return errLost
 		}
-		dead = op == "put" && strings.HasSuffix(uri, ".manifest")
+		dead.CompareAndSwap(false, op == "put" && strings.HasSuffix(uri, ".manifest"))
 		return do()
 	}).try()
 	require.ErrorIs(t, err, errLost)

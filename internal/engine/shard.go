@@ -189,7 +189,7 @@ func (a *attempt) transform(ctx context.Context, writer *sink.Writer) (steps.Rep
 		a.progress(beat)
 		return writer.Write(batch)
 	}
-	options := steps.RunOptions{ShardID: a.Index, RowIDs: h.addsColumns(), NoRepeats: h.addsColumns(), Allocator: arrowx.Pool}
+	options := steps.RunOptions{Plan: a.plan.Pages, ShardID: a.Index, RowIDs: h.addsColumns(), NoRepeats: h.addsColumns(), Allocator: arrowx.Pool}
 	if !a.plan.program.HasMap() {
 		return a.runtime.Run(ctx, a.plan.program, in, options, write)
 	}

@@ -248,6 +248,28 @@ serve(lambda batch: {"y": batch[column]})`, repaired)))
 	require.Len(t, w.rows(skipping, w.counting(0, 3, 3)), 3)
 }
 
+func TestAnEditedProgramServesTheNextPlan(t *testing.T) {
+	dir := t.TempDir()
+	edit := func(answer string) {
+		script := "import os, sys\nsys.path.append(sys.argv[1])\nfrom lanceflow_transform import serve\n" +
+			"serve(lambda batch: {'y': [" + answer + "] * len(batch)})"
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "model.py"), []byte(script), 0o600))
+	}
+	w := workerWith(t, transform.Command([]string{testenv.Tool(t, "python"), "-B", "model.py", filepath.Join(testenv.Root(), "python")}, dir))
+	answers := func(plan string, concurrency int) map[string]bool {
+		step := mapToY(fmt.Sprintf(`"batch_size": 1, "concurrency": %d`, concurrency))
+		rows, _, err := w.run(step, w.counting(0, 8, 8), steps.RunOptions{Plan: plan})
+		require.NoError(t, err)
+		return distinctLastValues(rows)
+	}
+	edit("os.getpid()")
+	warm := answers("first", 1)
+	require.Equal(t, warm, answers("second", 1))
+	edit("-1")
+	require.Equal(t, warm, answers("second", 1), "a plan under way keeps its processes")
+	require.Equal(t, map[string]bool{"-1": true}, answers("third", 2))
+}
+
 func TestHelperSkipsWithoutRestartingAndMayPrint(t *testing.T) {
 	w := workerWith(t, withHelper(t, `
 import ctypes

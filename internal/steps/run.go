@@ -18,6 +18,8 @@ import (
 
 // RunOptions describes one run over one shard.
 type RunOptions struct {
+	// Plan identifies the plan that the shard is part of. A job that runs again has a new one.
+	Plan string
 	// ShardID is what transforms see in __shard_id.
 	ShardID int
 	// RowIDs says that the input's last column is an ascending __source_row_id, which then ends the output too.
@@ -109,6 +111,7 @@ func (r *run) connect(rt *Runtime, program *Program) (receiver, error) {
 		if err != nil {
 			return nil, err
 		}
+		model.refresh(r.Plan)
 		m := newMapper(r, o, model, next)
 		r.mappers = slices.Insert(r.mappers, 0, m)
 		r.report.Maps = slices.Insert(r.report.Maps, 0, MapReport{Transform: o.call.transform})

@@ -39,9 +39,10 @@ type modelKey struct {
 
 // model is a transform with its settings, for batches of one schema.
 type model struct {
-	do     func(context.Context, child.Call) (spent time.Duration, err error)
-	retire func() // lets go of its idle processes
-	health health
+	do      func(context.Context, child.Call) (spent time.Duration, err error)
+	retire  func()            // lets go of its idle processes
+	refresh func(plan string) // lets go of processes whose program has been edited
+	health  health
 }
 
 // NewRuntime starts nothing: each transform is set up when first called. A nil log means the default one.
@@ -102,14 +103,14 @@ func (rt *Runtime) model(o *op) (*model, error) {
 	if m := rt.models[key]; m != nil {
 		return m, nil
 	}
-	m, log := &model{retire: func() {}}, rt.log.With("transform", call.transform)
+	m, log := &model{retire: func() {}, refresh: func(string) {}}, rt.log.With("transform", call.transform)
 	if command, ok := rt.transforms[call.transform].(command); ok {
 		pool := child.NewPool(rt.life, command.Program(), []string{
 			"LANCEFLOW_PARAMS=" + call.params,
 			"LANCEFLOW_TRANSFORM_VERSION=" + call.version,
 			"LANCEFLOW_OUTPUT_SCHEMA=" + base64.StdEncoding.EncodeToString(outputs),
 		}, log)
-		m.do, m.retire, rt.pools = pool.Do, pool.Retire, append(rt.pools, pool)
+		m.do, m.retire, m.refresh, rt.pools = pool.Do, pool.Retire, pool.Refresh, append(rt.pools, pool)
 	} else {
 		if rt.functions[key.setupKey] == nil {
 			config := transform.Config{Version: call.version, Params: []byte(call.params), Logger: log}

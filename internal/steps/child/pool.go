@@ -18,6 +18,9 @@ import (
 // idleLifetime frees the memory, often a GPU's, of a model that no job uses any more.
 const idleLifetime = 30 * time.Minute
 
+// maxPlans is far more than the stages that use one model at a time.
+const maxPlans = 256
+
 // Pool keeps warm processes of one program, all with the same environment and input schema.
 type Pool struct {
 	life    context.Context
@@ -31,6 +34,10 @@ type Pool struct {
 	idle    []*process
 	closed  bool
 	running sync.WaitGroup
+
+	plans   []string // those that have had their Refresh
+	stamps  []string
+	edition int // counts the changes of stamps
 }
 
 type waiter struct {
@@ -159,13 +166,14 @@ func (p *Pool) take() (*process, error) {
 	if err != nil {
 		return nil, fault.Fatal(fmt.Errorf("could not start: %w", err))
 	}
+	worker.edition = p.edition
 	return worker, nil
 }
 
 func (p *Pool) put(worker *process) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if p.closed || worker.edition != p.edition {
 		go worker.stop(exitGrace)
 		return
 	}
@@ -180,10 +188,30 @@ func (p *Pool) put(worker *process) {
 	})
 }
 
+// Refresh replaces all processes if the program has been edited, lest one stage mix its old and new code.
+// It looks once for each plan, because an argument may also name a file that the program writes.
+func (p *Pool) Refresh(plan string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.Contains(p.plans, plan) {
+		return
+	}
+	p.plans = append(p.plans[max(0, len(p.plans)+1-maxPlans):], plan)
+	if stamps := p.program.stamps(); !slices.Equal(stamps, p.stamps) {
+		p.stamps = stamps
+		p.edition++
+		p.stopIdle()
+	}
+}
+
 // Retire stops the idle processes, so that the next call runs the program as it is then.
 func (p *Pool) Retire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.stopIdle()
+}
+
+func (p *Pool) stopIdle() {
 	for _, worker := range p.idle {
 		worker.expiry.Stop()
 		go worker.stop(exitGrace)

@@ -41,6 +41,7 @@ type process struct {
 	expiry  *time.Timer
 	stopped func()
 
+	edition    int  // the pool's, when it started
 	warm       bool // it has replied before
 	hasResized bool // with another number of rows than it was sent
 

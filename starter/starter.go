@@ -31,7 +31,7 @@ type Options struct {
 }
 
 // Start checks a pipeline and runs it under the workflow ID [pipeline.Pipeline.Job].
-// If the same pipeline is running already, it returns that job.
+// If the same pipeline is running on that task queue already, it returns that job. It takes over from one that is being cancelled.
 // A mistake in the pipeline is a [*pipeline.Error], and nothing then reaches Temporal.
 func Start(ctx context.Context, c client.Client, p pipeline.Pipeline, options Options) (*Job, error) {
 	prepared, err := definition.Prepare(p)
@@ -59,7 +59,12 @@ func Start(ctx context.Context, c client.Client, p pipeline.Pipeline, options Op
 	run, err := c.ExecuteWorkflow(ctx, start, workflows.Type, arguments...)
 	if running, ok := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); ok {
 		job := &Job{client: c, id: p.Job(), runID: running.RunId}
-		if err := job.requireSame(ctx, prepared); err != nil {
+		if ended, err := job.endIfCancelled(ctx); err != nil {
+			return nil, err
+		} else if ended {
+			return Start(ctx, c, p, options)
+		}
+		if err := job.requireSame(ctx, prepared, start.TaskQueue); err != nil {
 			return nil, err
 		}
 		return job, nil
@@ -70,13 +75,35 @@ func Start(ctx context.Context, c client.Client, p pipeline.Pipeline, options Op
 	return &Job{client: c, id: run.GetID(), runID: run.GetRunID()}, nil
 }
 
+// endIfCancelled ends a run whose cancellation still waits for a worker or a commit.
+// That is as safe as a crash: the next run continues from the job's records.
+func (j *Job) endIfCancelled(ctx context.Context) (bool, error) {
+	description, err := j.client.DescribeWorkflowExecution(ctx, j.id, j.runID)
+	if err != nil {
+		return false, fmt.Errorf("reading the running job %q: %w", j.id, err)
+	}
+	if !description.GetWorkflowExtendedInfo().GetCancelRequested() {
+		return false, nil
+	}
+	err = j.client.TerminateWorkflow(ctx, j.id, j.runID, "cancelled, and then started again")
+	if _, endedByItself := errors.AsType[*serviceerror.NotFound](err); err != nil && !endedByItself {
+		return false, fmt.Errorf("ending the cancelled job %q: %w", j.id, err)
+	}
+	return true, nil
+}
+
 // requireSame keeps an edit from being silently ignored because the job is still running.
-func (j *Job) requireSame(ctx context.Context, wanted pipeline.Pipeline) error {
+func (j *Job) requireSame(ctx context.Context, wanted pipeline.Pipeline, queue string) error {
 	first, err := j.client.GetWorkflowHistory(ctx, j.id, j.runID, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next()
 	if err != nil {
 		return fmt.Errorf("reading the running job %q: %w", j.id, err)
 	}
-	if inputs := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads(); len(inputs) > 0 {
+	const advice = "cancel it, which keeps its finished shards, and start again"
+	started := first.GetWorkflowExecutionStartedEventAttributes()
+	if theirs := started.GetTaskQueue().GetName(); theirs != queue {
+		return fmt.Errorf("job %q is running on the task queue %q, not %q; name that queue to watch it, or %s", j.id, theirs, queue, advice)
+	}
+	if inputs := started.GetInput().GetPayloads(); len(inputs) > 0 {
 		running, err := definition.Parse(inputs[0].GetData())
 		theirs, _ := json.Marshal(running)
 		ours, _ := json.Marshal(wanted)
@@ -84,7 +111,7 @@ func (j *Job) requireSame(ctx context.Context, wanted pipeline.Pipeline) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("job %q is running with a different pipeline; cancel it, which keeps its finished shards, and start again", j.id)
+	return fmt.Errorf("job %q is running with a different pipeline; %s", j.id, advice)
 }
 
 // Job is a handle on a job's workflow.

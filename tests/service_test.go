@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -15,6 +16,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -62,6 +64,18 @@ func TestDetachStatusAttachAndCancel(t *testing.T) {
 	require.Equal(t, column(t, rowsTable(0, 50), "id"), column(t, official(t, c.path("out.lance")), "id"))
 }
 
+func TestRunTakesOverFromACancelledJobThatNoWorkerServes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(newWorkspace(t))
+	c.probeWorker()
+	job := servedIngest(c.workspace, "")
+	c.startRun(job, "--detach", "--task-queue", "typo").exits(0)
+	require.Contains(t, c.fails(job), `is running on the task queue "typo", not "lanceflow"`)
+	require.NoError(t, c.client.CancelWorkflow(t.Context(), "job", ""))
+	c.run(job)
+	c.requireIngested()
+}
+
 func TestFreshReplacesARunningJob(t *testing.T) {
 	t.Parallel()
 	c := newCluster(newWorkspace(t))
@@ -104,6 +118,19 @@ func TestFailedJobResumesWithoutItsHistory(t *testing.T) {
 	c.requireSeenOnce(50)
 	requireColumn(t, official(t, c.path("out.lance")), "doubled", doubled)
 	requireNoStrays(t, c.path("out.lance"))
+}
+
+func TestAWorkerRunsAnEditedScriptInTheNextJob(t *testing.T) {
+	t.Parallel()
+	c := newCluster(newWorkspace(t))
+	c.worker("--transforms", c.write("transforms.yaml", fmt.Sprintf("transforms: {probe: {command: [%q, -B, model.py]}}", testenv.Tool(t, "python"))))
+	c.writeParquet("in", 2, 10)
+	for _, factor := range []int{2, 30} {
+		c.write("model.py", fmt.Sprintf("import sys\nsys.path.append(%q)\nfrom lanceflow_transform import serve\n"+
+			"serve(lambda batch: {'doubled': [%d * id for id in batch['id'].to_pylist()]})", filepath.Join(testenv.Root(), "python"), factor))
+		c.run("name: job\nstages: [{read: {uri: in}, " + probeStep("") + ", write: {uri: out.lance, mode: overwrite}}]")
+		requireColumn(t, official(t, c.path("out.lance")), "doubled", func(id int) any { return factor * id })
+	}
 }
 
 func TestTaskQueueRoutesShards(t *testing.T) {

@@ -99,35 +99,21 @@ func (r *run) remotely(ctx context.Context, options client.Options, file *pipeli
 	if err != nil {
 		return err
 	}
-	for _, queue := range r.queues(file.Pipeline) {
-		if unserved(ctx, c, queue) {
-			fmt.Fprintf(r.console, "warning: no worker polls the task queue %q, so the job will wait; start one with lanceflow worker --task-queue %[1]q\n", queue)
-		}
-	}
+	queues := &queueWatch{client: c, out: r.console, own: r.taskQueue, stages: file.Pipeline.Stages}
+	queues.check(ctx, 0)
 	if r.detach && r.json {
 		return printJSON(r.stdout, map[string]string{"job": job.ID(), "run_id": job.RunID()})
 	} else if r.detach {
 		_, err := fmt.Fprintln(r.stdout, job.ID())
 		return err
 	}
-	result, err := watch(ctx, c, job, r.console, nil)
+	result, err := watch(ctx, c, job, r.console, nil, queues)
 	if ctx.Err() != nil {
 		return errors.New("stopped watching; the job goes on, and lanceflow status and lanceflow cancel take its ID: " + job.ID())
 	} else if err != nil {
 		return err
 	}
 	return r.printResult(result)
-}
-
-// queues lists every task queue that a pipeline needs, the workflow's first.
-func (r *run) queues(p pipeline.Pipeline) []string {
-	queues, seen := []string{r.taskQueue}, map[string]bool{"": true, r.taskQueue: true}
-	for _, stage := range p.Stages {
-		if !seen[stage.TaskQueue] {
-			queues, seen[stage.TaskQueue] = append(queues, stage.TaskQueue), true
-		}
-	}
-	return queues
 }
 
 func (r *run) printResult(result pipeline.Result) error {

@@ -84,7 +84,7 @@ func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *
 		return none, err
 	}
 	defer c.Close()
-	workers, err := host.Start(c, host.Config{Queues: r.queues(file.Pipeline), Transforms: declaredTransforms(file), Slots: r.slots, Logger: logger})
+	workers, err := host.Start(c, host.Config{Queues: neededQueues(r.taskQueue, file.Pipeline.Stages), Transforms: declaredTransforms(file), Slots: r.slots, Logger: logger})
 	if err != nil {
 		return none, err
 	}
@@ -97,5 +97,5 @@ func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *
 	if r.ui {
 		fmt.Fprintf(r.console, "Web UI: %s/namespaces/%s/workflows/%s/%s\n", server.UIURL, embedded.Namespace, url.PathEscape(job.ID()), job.RunID())
 	}
-	return watch(ctx, c, job, r.console, state.note)
+	return watch(ctx, c, job, r.console, state.note, nil)
 }

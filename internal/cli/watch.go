@@ -27,15 +27,16 @@ type watcher struct {
 	job     *starter.Job
 	console *console
 	note    func(pipeline.Progress)
+	queues  *queueWatch
 	// reported holds the causes of retries that have been shown.
 	reported map[string]bool
 	// lookedAt is when a child workflow was last examined.
 	lookedAt time.Time
 }
 
-// watch shows a job's progress until it ends, and hands each report to note, if there is one.
-func watch(ctx context.Context, c client.Client, job *starter.Job, out *console, note func(pipeline.Progress)) (pipeline.Result, error) {
-	w := watcher{client: c, job: job, console: out, note: note, reported: map[string]bool{}}
+// watch shows a job's progress until it ends. It hands each report to note and checks the queues, unless they are nil.
+func watch(ctx context.Context, c client.Client, job *starter.Job, out *console, note func(pipeline.Progress), queues *queueWatch) (pipeline.Result, error) {
+	w := watcher{client: c, job: job, console: out, note: note, queues: queues, reported: map[string]bool{}}
 	polling, stop := context.WithCancel(ctx)
 	var poller sync.WaitGroup
 	poller.Go(func() { w.poll(polling) })
@@ -57,26 +58,26 @@ func (w *watcher) poll(ctx context.Context) {
 	if w.console.terminal {
 		interval = 250 * time.Millisecond
 	}
-	answered := false
+	stage := 0
 	for wait := 100 * time.Millisecond; ; wait = interval {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(wait):
 		}
+		if w.queues != nil {
+			w.queues.check(ctx, stage)
+		}
 		// A query fails while no worker is there to answer, and the next one will do as well.
 		progress, err := w.job.Progress(ctx)
 		if err != nil {
-			if answered {
-				w.reportNoWorker(ctx)
-			}
 			continue
 		}
-		answered = true
 		if w.note != nil {
 			w.note(progress)
 		}
 		if i := slices.IndexFunc(progress.Stages, func(s pipeline.StageProgress) bool { return s.State != pipeline.StageDone }); i >= 0 {
+			stage = i
 			w.console.show(w.withRunningShards(ctx, progress.Stages[i]))
 		}
 	}
@@ -115,14 +116,6 @@ func (w *watcher) reportRetries(ctx context.Context, stage string, description *
 	}
 }
 
-// reportNoWorker explains a job that stands still because its workers have gone.
-func (w *watcher) reportNoWorker(ctx context.Context) {
-	description, err := w.client.DescribeWorkflowExecution(ctx, w.job.ID(), w.job.RunID())
-	if queue := description.GetWorkflowExecutionInfo().GetTaskQueue(); err == nil && unserved(ctx, w.client, queue) {
-		w.reportOnce(fmt.Sprintf("warning: no worker polls the task queue %q any more, so the job waits for one", queue))
-	}
-}
-
 func (w *watcher) reportOnce(line string) {
 	const most = 20
 	w.console.mu.Lock()
@@ -134,22 +127,6 @@ func (w *watcher) reportOnce(line string) {
 	if fresh {
 		fmt.Fprintln(w.console, line)
 	}
-}
-
-// unserved reports whether no worker has polled a task queue lately.
-func unserved(ctx context.Context, c client.Client, queue string) bool {
-	// Every worker polls for workflow tasks, even while its activity slots are full.
-	description, err := c.DescribeTaskQueue(ctx, queue, enums.TASK_QUEUE_TYPE_WORKFLOW)
-	if err != nil {
-		return false
-	}
-	for _, poller := range description.GetPollers() {
-		// Temporal remembers a poller for five minutes, and a live one returns within one.
-		if time.Since(poller.GetLastAccessTime().AsTime()) < 90*time.Second {
-			return false
-		}
-	}
-	return true
 }
 
 // unreachable tells a lost connection from the job's own failure.

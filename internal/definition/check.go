@@ -130,6 +130,9 @@ func (c checker) pipeline(p pipeline.Pipeline) {
 func (c checker) stage(stage pipeline.Stage) {
 	c.at("name").name(stage.Name)
 	c.at("task_queue").name(stage.TaskQueue)
+	for _, prefix := range []string{"/_sys/", "temporal-sys-"} {
+		c.at("task_queue").require(!strings.HasPrefix(stage.TaskQueue, prefix), "Temporal reserves names that begin with %q", prefix)
+	}
 	c.at("max_attempts").require(stage.MaxAttempts <= 1_000_000, "is over the limit of 1,000,000")
 	c.at("heartbeat_timeout").require(time.Duration(stage.HeartbeatTimeout) >= time.Second, "must be at least 1s")
 	c.at("read").read(stage.Read)

@@ -29,6 +29,8 @@ func TestMistakesNameTheirKey(t *testing.T) {
 		"'read': {'uri': '/a', 'version': 0}, 'write': {'uri': '/b'}":                                                 "versions start at 1",
 		"'read': {'uri': '/a', 'schema': [{'name': 'a', 'type': 'int'}]}":                                             "stages[0].read.schema[0].type",
 		"'steps': [{}], " + writing("'mode': 'append'"):                                                               "stages[0].steps",
+		"'task_queue': '/_sys/x', " + writing("'mode': 'append'"):                                                     "stages[0].task_queue: Temporal reserves",
+		"'task_queue': 'temporal-sys-per-ns-tq', " + writing("'mode': 'append'"):                                      "stages[0].task_queue: Temporal reserves",
 		writing("'mode': 'upsert'"):                                                                                   "stages[0].write.mode",
 		writing("'mode': 'add_columns'"):                                                                              "write.columns: is required",
 		writing("'columns': ['a', 'a']"):                                                                              `names "a" twice`,

@@ -3,8 +3,6 @@ package sink
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -34,9 +32,6 @@ func planDataset(ctx context.Context, write pipeline.Write, incoming *arrow.Sche
 		}
 	}
 	layout.Dataset, err = lanceio.PlanWrite(ctx, write.URI, lanceio.Mode(write.Mode.Kind), incoming, params)
-	if errors.Is(err, lanceio.ErrExists) {
-		return fmt.Errorf("%w; write with mode: overwrite or mode: append, or to another place", err)
-	}
 	if err == nil && base != nil {
 		return checkKeepable(base.Schema(), layout.Dataset.Schema())
 	}

@@ -103,10 +103,17 @@ func (s *Scan) readAhead(pages []PageInfo, rows []Range, open Opener) error {
 		}
 		next = end
 		s.source.running.Go(func() { page.opened <- fault.Guard(func() error { return s.openPage(page, open) }) })
-		for opening = append(opening, page); len(opening) == limit || len(rows) == 0 && len(opening) > 0; opening = opening[1:] {
+		opening = append(opening, page)
+		if len(opening) == limit {
 			if err := s.queuePage(opening[0]); err != nil {
 				return err
 			}
+			opening = opening[1:]
+		}
+	}
+	for _, page := range opening {
+		if err := s.queuePage(page); err != nil {
+			return err
 		}
 	}
 	return nil

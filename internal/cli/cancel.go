@@ -46,7 +46,7 @@ func newCancelCommand() *cobra.Command {
 	return command
 }
 
-// stopsSoon waits a little for the job to end, so that a run which follows does not attach to it.
+// stopsSoon waits a little for the job to end, and reports whether it has.
 // Ending takes a worker, and a commit that has begun must finish first.
 func stopsSoon(ctx context.Context, c client.Client, id string) bool {
 	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	"gocloud.dev/blob"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
@@ -47,20 +47,22 @@ func (s *bucketStore) readAll(ctx context.Context, key string) ([]byte, error) {
 		return nil, err
 	}
 	for attempt := 1; ; attempt++ {
-		body, err := o.bucket.NewReader(ctx, o.name, nil)
+		body, err := o.openStored(ctx, 0, -1)
 		if err != nil {
 			return nil, o.failLookup(ctx, "read", err)
 		}
-		data := make([]byte, body.Size())
-		_, err = io.ReadFull(body, data)
-		body.Close()
-		if len(data) == 0 {
-			// SeaweedFS serves a folder as an empty object, though it does not describe one.
-			_, err := o.attributes(ctx)
-			return data, err
+		if body.Size() <= 0 {
+			// The reply may state no length. And SeaweedFS serves a folder as an empty object, though it does not describe one.
+			body.Close()
+			return readRanges(ctx, s, key)
 		}
+		data := make([]byte, body.Size())
+		_, err = readBody(body, data)
+		body.Close()
 		if err == nil {
 			return data, nil
+		} else if errors.Is(err, errLongBody) {
+			return nil, o.notAsStored()
 		}
 		if attempt == bodyAttempts || pause(ctx, attempt) != nil {
 			return nil, o.brokenBody(ctx, err)
@@ -142,7 +144,7 @@ func (r *bucketReader) readPiece(ctx context.Context, p []byte, offset int64) er
 func (r *bucketReader) download(ctx context.Context, p []byte, offset int64) (n int, broken bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readPieceTimeout)
 	defer cancel()
-	body, err := r.bucket.NewRangeReader(ctx, r.name, offset, int64(len(p)), nil)
+	body, err := r.openStored(ctx, offset, int64(len(p)))
 	if replyOf(err).status == http.StatusRequestedRangeNotSatisfiable {
 		return 0, false, shortRead(r.uri, len(p), offset)
 	} else if err != nil {
@@ -150,11 +152,35 @@ func (r *bucketReader) download(ctx context.Context, p []byte, offset int64) (n 
 	}
 	defer body.Close()
 	if !r.pin(versionOf(body.As)) {
-		return 0, false, failure.InputChanged.Errorf("%s was replaced while it was being read", r.uri)
+		return 0, false, r.replaced()
+	}
+	// A caller's size may cover only the part that it wants, so a larger one is questioned only at the object's start.
+	if body.Size() < r.size || body.Size() > r.size && offset == 0 {
+		if err := r.checkSize(ctx, body); err != nil {
+			return 0, false, err
+		}
 	}
 	if body.Size() < offset+int64(len(p)) {
 		return 0, false, shortRead(r.uri, len(p), offset)
 	}
-	n, err = io.ReadFull(body, p)
+	if n, err = readBody(body, p); errors.Is(err, errLongBody) {
+		return 0, false, r.notAsStored()
+	}
 	return n, err != nil, err
+}
+
+// checkSize refuses a reply that is cut from something of another size than the stored object.
+func (r *bucketReader) checkSize(ctx context.Context, body *blob.Reader) error {
+	attrs, err := r.attributes(ctx)
+	switch {
+	case err != nil || attrs.Size == body.Size():
+		return err
+	case !r.pin(versionOf(attrs.As)):
+		return r.replaced()
+	}
+	return r.notAsStored()
+}
+
+func (r *bucketReader) replaced() error {
+	return failure.InputChanged.Errorf("%s was replaced while it was being read", r.uri)
 }

@@ -21,9 +21,13 @@ import (
 	"testing"
 	"time"
 
+	gcs "cloud.google.com/go/storage"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 	"github.com/stretchr/testify/require"
+	"gocloud.dev/blob/azureblob"
+	"gocloud.dev/blob/gcsblob"
+	"google.golang.org/api/option"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/s3test"
@@ -54,7 +58,10 @@ func clearEnvironment(t *testing.T) {
 func front(t *testing.T, upstream string, inspect func(*http.Request) bool) string {
 	target, err := url.Parse(upstream)
 	require.NoError(t, err)
-	forward := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, ErrorLog: log.New(io.Discard, "", 0)}
+	forward := &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport: &http.Transport{DisableCompression: true}, ErrorLog: log.New(io.Discard, "", 0),
+	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if inspect(r) {
 			forward.ServeHTTP(httptest.NewRecorder(), r)
@@ -116,6 +123,11 @@ func TestGCS(t *testing.T) {
 	})
 	t.Setenv("STORAGE_EMULATOR_HOST", strings.TrimPrefix(endpoint, "http://"))
 	behavesAsAnObjectStore(t, "gs", &lose)
+	client, err := gcs.NewClient(t.Context(), option.WithHTTPClient(&http.Client{}), option.WithEndpoint(endpoint+"/storage/v1/"))
+	require.NoError(t, err)
+	own, err := gcsblob.OpenBucket(t.Context(), nil, "test", &gcsblob.Options{Client: client})
+	require.NoError(t, err)
+	readsStoredBytes(t, "gs://test", own)
 
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
@@ -165,6 +177,9 @@ func TestAzure(t *testing.T) {
 	}
 	behavesAsAnObjectStore(t, "az", &lose)
 	sharesEnvironmentWithLance(t, "az://test/lance")
+	own, err := azureblob.OpenBucket(t.Context(), direct, nil)
+	require.NoError(t, err)
+	readsStoredBytes(t, "az://test", own)
 
 	put(t, open(t, t.Context(), "az://test"), "city=New%20York/#1")
 	_, err = direct.NewBlobClient("city=New%20York/#1").GetProperties(t.Context(), nil)

@@ -26,6 +26,10 @@ func ReadAll(ctx context.Context, store Store, key string) ([]byte, error) {
 	if s, ok := store.(shortcuts); ok {
 		return s.readAll(ctx, key)
 	}
+	return readRanges(ctx, store, key)
+}
+
+func readRanges(ctx context.Context, store Store, key string) ([]byte, error) {
 	r, err := store.Open(ctx, key, 0)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ type Store interface {
 	// A folder that does not exist is empty; one that cannot be read is an error.
 	List(ctx context.Context, dir string) ([]Info, error)
 
-	// Open prepares ranged reads of an object. They stop working when ctx ends.
+	// Open prepares ranged reads of an object's stored bytes, whatever its Content-Encoding. They stop working when ctx ends.
 	// A positive size saves an object store the request that finds it out.
 	Open(ctx context.Context, key string, size int64) (Reader, error)
 

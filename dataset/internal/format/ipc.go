@@ -37,6 +37,9 @@ func OpenIPC(in Input) (File, error) {
 	if _, err := in.ReadAt(head, 0); err != nil {
 		return nil, err
 	}
+	if bytes.HasPrefix(head, []byte(GzipMagic)) {
+		return nil, errGzip
+	}
 	if bytes.HasPrefix(head, []byte("FEA1")) {
 		return nil, errors.New("version 1 of Feather is not supported: write it again as version 2, which is Arrow IPC")
 	}

@@ -22,10 +22,13 @@ type parquetFile struct {
 // OpenParquet reads a Parquet file's footer.
 func OpenParquet(in Input) (File, error) {
 	file, err := parquet.Open(in.ReaderAt, in.Size, in.Name)
-	if err == nil && in.Declared != nil {
+	if err != nil {
+		return nil, blameGzip(in, err)
+	}
+	if in.Declared != nil {
 		file = file.WithDeclared(in.Declared)
 	}
-	return parquetFile{file, in.IsLocal}, err
+	return parquetFile{file, in.IsLocal}, nil
 }
 
 func (f parquetFile) Survey(context.Context, SurveyOptions) (Layout, error) {

@@ -62,8 +62,8 @@ func openStream(in format.Input, fetchBytes int64) (*stream, error) {
 	s := &stream{stored: &countingReader{Reader: buffered}, close: func() {}}
 	var raw io.Reader = s.stored
 	switch {
-	case starts("\x1f\x8b"):
-		raw, err = gzip.NewReader(s.stored)
+	case starts(format.GzipMagic):
+		raw, err = gunzip(s.stored)
 	case starts("\x28\xb5\x2f\xfd"), starts("\x50\x2a\x4d\x18"): // a frame, or the skippable one that pzstd starts with
 		var decoder *zstd.Decoder
 		decoder, err = zstd.NewReader(s.stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(2<<30))
@@ -79,6 +79,22 @@ func openStream(in format.Input, fetchBytes int64) (*stream, error) {
 	s.text = &countingReader{Reader: transform.NewReader(raw, unicode.BOMOverride(transform.Nop))}
 	s.Reader = s.text
 	return s, nil
+}
+
+// gunzip also undoes a second layer, which an upload with Content-Encoding: gzip puts around a .gz file.
+func gunzip(stored io.Reader) (io.Reader, error) {
+	outer, err := gzip.NewReader(stored)
+	if err != nil {
+		return nil, err
+	}
+	inner := bufio.NewReaderSize(outer, 16)
+	head, err := inner.Peek(len(format.GzipMagic))
+	if string(head) == format.GzipMagic {
+		return gzip.NewReader(inner)
+	} else if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is a failed read
+		return nil, err
+	}
+	return inner, nil
 }
 
 // estimateRows extends a sample of so many rows and bytes of text to the whole file.

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/arrays"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/bound"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/layout"
@@ -127,8 +128,8 @@ func (p *planner) leaf(field *schema.Field, dst *vector.Vector, rows int64) (*fe
 			return nil, err
 		}
 	}
-	if dst.ValueSize() > p.source.Ceiling || dst.Scratch().ValueSize() > p.source.Ceiling {
-		return nil, fault.RowTooLarge(p.source.Ceiling)
+	if widest := max(p.source.Ceiling, bound.Width); dst.ValueSize() > widest || dst.Scratch().ValueSize() > widest {
+		return nil, fault.RowTooLarge(widest)
 	}
 	return p.sized(index, rows)
 }

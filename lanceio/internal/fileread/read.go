@@ -172,8 +172,8 @@ func (r *reader) readBatch() error {
 	}
 	rows, err := r.fill(want, r.batchBytes)
 	if err == nil && rows == 0 {
-		if rows, err = r.fill(1, max(r.source.Ceiling, r.batchBytes)*int64(len(r.streams))); err == nil && rows == 0 {
-			err = fault.RowTooLarge(r.source.Ceiling)
+		if rows, err = r.fill(1, max(r.source.RowCeiling, r.batchBytes)*int64(len(r.streams))); err == nil && rows == 0 {
+			err = fault.RowTooLarge(r.source.RowCeiling)
 		}
 	}
 	if err != nil {

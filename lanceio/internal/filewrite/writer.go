@@ -79,6 +79,7 @@ type Writer struct {
 	columns  []storedColumn
 	fieldIDs []int32
 	rows     int64
+	largest  largestRow
 	err      error
 }
 
@@ -130,6 +131,7 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 		if batch.NumRows() == 0 {
 			continue
 		}
+		w.largest.measure(field, column.Data(), 0, int(batch.NumRows()))
 		for _, n := range w.nodes[i] {
 			if err := store(n, column.Data(), int(batch.NumRows())); err != nil {
 				return err
@@ -186,6 +188,9 @@ func (w *Writer) Close() (Summary, error) {
 			return Summary{}, err
 		}
 		summary.ColumnIndices = append(summary.ColumnIndices, int32(i))
+	}
+	if err := w.largest.check(w.out.Position()); err != nil {
+		return Summary{}, err
 	}
 	if err := w.writeFooter(columns); err != nil {
 		return Summary{}, fmt.Errorf("writing the footer: %w", err)

@@ -47,7 +47,7 @@ func (o opener) buffer(flat *filepb.ArrayFlat, bits int) (_ *buffer, err error) 
 		return nil, err
 	}
 	if b.inflater != nil {
-		size = o.page.Source.Ceiling
+		size = o.page.Source.RowCeiling
 	}
 	spans := make([]fetch.Span, len(o.wanted))
 	for i, rows := range o.wanted {

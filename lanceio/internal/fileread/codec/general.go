@@ -10,6 +10,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/bound"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 )
 
@@ -20,7 +21,7 @@ type Inflater struct {
 	buffer  []byte
 }
 
-// NewInflater returns an Inflater that refuses to produce more than ceiling bytes at once.
+// NewInflater returns an Inflater that believes a size above ceiling only if nothing in the data speaks against it.
 func NewInflater(scheme filepb.CompressionScheme, ceiling int64) (*Inflater, error) {
 	if scheme != filepb.CompressionScheme_COMPRESSION_ALGORITHM_LZ4 && scheme != filepb.CompressionScheme_COMPRESSION_ALGORITHM_ZSTD {
 		return nil, fault.Unsupported("compression scheme %d", scheme)
@@ -74,14 +75,22 @@ func (z *Inflater) zstd(src []byte) ([]byte, error) {
 		return nil, err
 	}
 	size, sized := uint64(z.ceiling), len(src) >= 8 && binary.LittleEndian.Uint32(src) != frameMagic
+	// The size is believed only as far as the data bears it out.
+	room := uint64(16*len(src) + 1<<17)
 	if sized {
 		size, src = binary.LittleEndian.Uint64(src), src[8:]
-		if size > uint64(z.ceiling) {
+	}
+	if size > uint64(z.ceiling) {
+		// Most frames state the size again, and damage does not change both alike.
+		var frame zstd.Header
+		if size > uint64(bound.Zstd(int64(len(src)))) || frame.Decode(src) != nil || frame.HasFCS && frame.FrameContentSize != size {
 			return nil, fault.Damaged("%d bytes of zstd data claim to hold %d", len(src), size)
 		}
+		if frame.HasFCS {
+			room = size
+		}
 	}
-	// The size is believed only as far as the data bears it out.
-	for room := uint64(16*len(src) + 1<<17); ; room *= 4 {
+	for ; ; room *= 4 {
 		z.buffer = slices.Grow(z.buffer[:0], int(min(room, size))+slack)
 		out, err := decoder.DecodeAll(src, z.buffer)
 		switch {

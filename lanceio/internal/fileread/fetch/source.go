@@ -17,6 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/bound"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 )
 
@@ -39,9 +40,8 @@ func (s Span) contains(other Span) bool { return s.Offset <= other.Offset && oth
 
 // Source reads one file for one scan.
 type Source struct {
-	// Ceiling is the most that one row or one buffer may decode to. Compression can make a few
-	// bytes stand for any number, so the size of the file alone does not bound a damaged length.
-	Ceiling int64
+	// Ceiling is the file's [bound.Claim], and RowCeiling its [bound.Row].
+	Ceiling, RowCeiling int64
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -57,7 +57,7 @@ type Source struct {
 // NewSource prepares to read a file whose last bytes are already known. It must be closed.
 func NewSource(ctx context.Context, reader io.ReaderAt, size int64, tail []byte) *Source {
 	s := &Source{reader: reader, size: size, slots: make(chan struct{}, maxRequests)}
-	s.Ceiling = min(max(min(size, 1<<40)*4096, 64<<20), size+4<<30)
+	s.Ceiling, s.RowCeiling = bound.Claim(size), bound.Row(size)
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	s.tail = &block{Span: Span{size - int64(len(tail)), int64(len(tail))}, data: tail, ready: make(chan struct{})}
 	close(s.tail.ready)

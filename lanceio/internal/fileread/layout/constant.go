@@ -20,7 +20,7 @@ var firstEntries [4096]uint32
 func (l *Leaf) openConstant(page *fetch.Page, stored *filepb.ConstantLayout) (fetch.Decoder, error) {
 	values := l.values()
 	c := &constant{window{leaf: l, appendValues: func(start, end int) { values.AppendZeros(end - start) }}}
-	c.valueSize, c.ceiling, c.levels.n = values.ValueSize(), page.Source.Ceiling, int(page.Rows)
+	c.valueSize, c.rowCeiling, c.levels.n = values.ValueSize(), page.Source.RowCeiling, int(page.Rows)
 	if len(page.Buffers) > 3 || len(page.Buffers)%2 == 1 && stored.InlineValue != nil {
 		return nil, fault.Damaged("a constant page has %d buffers", len(page.Buffers))
 	}
@@ -67,10 +67,10 @@ func (l *Leaf) openConstant(page *fetch.Page, stored *filepb.ConstantLayout) (fe
 }
 
 func (c *constant) readLevels(page *fetch.Page, stored *filepb.ConstantLayout, rep, def []byte) (err error) {
-	if c.levels.rep, err = pageLevels(stored.GetRepCompression(), rep, stored.GetNumRepValues(), c.ceiling); err != nil {
+	if c.levels.rep, err = pageLevels(stored.GetRepCompression(), rep, stored.GetNumRepValues(), page.Source.Ceiling); err != nil {
 		return err
 	}
-	if c.levels.def, err = pageLevels(stored.GetDefCompression(), def, stored.GetNumDefValues(), c.ceiling); err != nil {
+	if c.levels.def, err = pageLevels(stored.GetDefCompression(), def, stored.GetNumDefValues(), page.Source.Ceiling); err != nil {
 		return err
 	}
 	rows := page.Rows

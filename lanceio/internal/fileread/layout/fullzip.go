@@ -174,8 +174,8 @@ func (z *fullZip) unzip(data []byte, rows, limit int64) (int64, error) {
 		if begun == 0 || begun > rows {
 			return 0, errRows
 		}
-		if excess > z.page.Source.Ceiling {
-			return 0, fault.RowTooLarge(z.page.Source.Ceiling)
+		if excess > z.page.Source.RowCeiling {
+			return 0, fault.RowTooLarge(z.page.Source.RowCeiling)
 		}
 		z.rep, z.def, data = append(z.rep, rep), append(z.def, def), data[z.controlBytes:]
 		if def <= s.visible {

@@ -46,17 +46,17 @@ type chunk struct {
 }
 
 func (l *Leaf) openMiniBlock(page *fetch.Page, stored *filepb.MiniBlockLayout) (_ fetch.Decoder, err error) {
-	m := &miniBlock{window: window{leaf: l, ceiling: page.Source.Ceiling}, page: page, wordBytes: 2, loaded: -1}
+	m := &miniBlock{window: window{leaf: l, rowCeiling: page.Source.RowCeiling}, page: page, wordBytes: 2, loaded: -1}
 	if stored.GetHasLargeChunk() {
 		m.wordBytes = 4
 	}
 	if m.structure, err = newStructure(l.Path, stored.GetLayers()); err != nil {
 		return nil, err
 	}
-	if m.rep, err = newLevelReader(stored.GetRepCompression(), m.ceiling); err != nil {
+	if m.rep, err = newLevelReader(stored.GetRepCompression(), m.page.Source.Ceiling); err != nil {
 		return nil, err
 	}
-	if m.def, err = newLevelReader(stored.GetDefCompression(), m.ceiling); err != nil {
+	if m.def, err = newLevelReader(stored.GetDefCompression(), m.page.Source.Ceiling); err != nil {
 		return nil, err
 	}
 
@@ -149,7 +149,7 @@ func (m *miniBlock) prepareValues(stored *filepb.MiniBlockLayout, loaded fetch.L
 	m.scratch = values.Scratch()
 	switch {
 	case stored.GetDictionary() != nil:
-		decode, err := codec.ForBlock(stored.GetDictionary(), m.scratch, m.ceiling)
+		decode, err := codec.ForBlock(stored.GetDictionary(), m.scratch, m.page.Source.Ceiling)
 		if err != nil {
 			return err
 		}
@@ -169,7 +169,7 @@ func (m *miniBlock) prepareValues(stored *filepb.MiniBlockLayout, loaded fetch.L
 		m.valueSize = values.ValueSize()
 		m.appendValues = func(start, end int) { values.AppendRange(m.scratch, start, end) }
 	}
-	decode, buffers, err := codec.ForChunks(stored.GetValueCompression(), m.scratch, m.ceiling)
+	decode, buffers, err := codec.ForChunks(stored.GetValueCompression(), m.scratch, m.page.Source.Ceiling)
 	if err == nil && uint64(buffers) != stored.GetNumBuffers() {
 		err = fault.Damaged("chunks have %d buffers where their encoding needs %d", stored.GetNumBuffers(), buffers)
 	}
@@ -211,8 +211,8 @@ func (m *miniBlock) Decode(rows fetch.Range, limit int64) (int64, error) {
 		return 0, err
 	}
 	for m.entry == m.levels.n && m.chunks[m.loaded+1].continues {
-		if m.leaf.size()-limit > m.ceiling {
-			return 0, fault.RowTooLarge(m.ceiling)
+		if m.leaf.size()-limit > m.rowCeiling {
+			return 0, fault.RowTooLarge(m.rowCeiling)
 		}
 		if err := m.load(m.loaded + 1); err != nil {
 			return 0, err

@@ -15,7 +15,7 @@ type window struct {
 	// appendValues adds values to the leaf. Each adds at most valueSize bytes.
 	appendValues func(start, end int)
 	valueSize    int64
-	ceiling      int64
+	rowCeiling   int64
 
 	// The next entry, the next value, and the number of the first row that begins at or after that entry.
 	entry, value int
@@ -64,12 +64,12 @@ func (w *window) appendTo(row, room int64) error {
 	taken := w.levels.slice(w.entry, entry)
 	values := w.structure.values(taken)
 	// One row can hold any number of values.
-	most := w.leaf.size() + room + w.ceiling
-	for end, step := w.value+values, w.fit(w.ceiling/4); w.value < end; {
+	most := w.leaf.size() + room + w.rowCeiling
+	for end, step := w.value+values, w.fit(w.rowCeiling/4); w.value < end; {
 		next := min(w.value+step, end)
 		w.appendValues(w.value, next)
 		if w.value = next; next < end && w.leaf.size() > most {
-			return fault.RowTooLarge(w.ceiling)
+			return fault.RowTooLarge(w.rowCeiling)
 		}
 	}
 	w.entry, w.row = entry, reached

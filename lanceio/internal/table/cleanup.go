@@ -50,13 +50,24 @@ func (t *Table) autoCleanup(ctx context.Context, m *manifest.Manifest) error {
 	if err := c.protectBranches(ctx); err != nil {
 		return err
 	}
+	if err := t.removeHint(ctx, l); err != nil {
+		return err
+	}
 	// Manifests go first and oldest first, so that no version is ever left without its files.
 	for _, version := range doomed {
 		if err := t.Store.Delete(ctx, l.files[version].Key); err != nil {
 			return err
 		}
 	}
-	if err := c.protectNewVersions(ctx, l.Latest()); err != nil {
+	now, err := t.List(ctx)
+	if err != nil {
+		return err
+	}
+	// A slow official writer may have brought the hint back, with a version from before the gap.
+	if err := t.removeHint(ctx, now); err != nil {
+		return err
+	}
+	if err := c.protectNewVersions(ctx, now, l.Latest()); err != nil {
 		return err
 	}
 	return c.removeFiles(ctx)
@@ -135,11 +146,7 @@ func (c *cleanup) protectBranches(ctx context.Context) error {
 }
 
 // protectNewVersions keeps what was committed while we worked, since a restore brings back old files.
-func (c *cleanup) protectNewVersions(ctx context.Context, after uint64) error {
-	l, err := c.table.List(ctx)
-	if err != nil {
-		return err
-	}
+func (c *cleanup) protectNewVersions(ctx context.Context, l *Listing, after uint64) error {
 	return Each(ctx, l.After(after), func(ctx context.Context, version uint64) error {
 		m, err := c.table.readListed(ctx, l, version)
 		if err != nil {

@@ -58,6 +58,10 @@ func (t *Table) Commit(ctx context.Context, c *Commit) (*manifest.Manifest, erro
 	}
 	run := &committer{Table: t, Commit: c, search: search{table: t, Identity: c.Identity}}
 	m, err := run.run(ctx)
+	if m != nil {
+		// This is for a hint that a slow official writer has brought back. The commit stands even if that stays.
+		_ = t.removeHint(ctx, run.listed)
+	}
 	if conflict, ok := errors.AsType[*Conflict](err); ok {
 		conflict.URI = t.URI
 	}
@@ -79,6 +83,7 @@ type committer struct {
 	*Table
 	*Commit
 	search search
+	listed *Listing // the last one
 	// inDoubt is the version that our last create may have written, until a listing shows who has it.
 	inDoubt       uint64
 	ready         bool
@@ -103,10 +108,15 @@ func (r *committer) run(ctx context.Context) (*manifest.Manifest, error) {
 	return nil, fmt.Errorf("commit to %s: other writers came first %d times in a row", r.URI, maxRounds)
 }
 
+func (r *committer) list(ctx context.Context) (_ *Listing, err error) {
+	r.listed, err = r.List(ctx)
+	return r.listed, err
+}
+
 // round makes one attempt. It returns neither a manifest nor an error when another is due.
 func (r *committer) round(ctx context.Context) (*manifest.Manifest, error) {
 	// Clean-up frees old version numbers, so every attempt needs a fresh listing.
-	l, err := r.List(ctx)
+	l, err := r.list(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +142,10 @@ func (r *committer) round(ctx context.Context) (*manifest.Manifest, error) {
 	if !r.ready && r.Ready != nil {
 		r.ready = true
 		return nil, r.Ready(ctx)
+	}
+	// The hint goes before our manifest comes, so that no crash leaves it stale.
+	if err := r.removeHint(ctx, l); err != nil {
+		return nil, err
 	}
 	naming := l.Naming
 	if l.Latest() == 0 {
@@ -228,7 +242,7 @@ func (t *Table) publish(ctx context.Context, version uint64, key string, data []
 
 // lastLook gives up with cause, unless the create that reported it succeeded after all.
 func (r *committer) lastLook(ctx context.Context, cause error) (*manifest.Manifest, error) {
-	if l, err := r.List(ctx); err == nil && !l.Mixed {
+	if l, err := r.list(ctx); err == nil && !l.Mixed {
 		if landed, _ := r.search.look(ctx, l); landed != nil {
 			return landed, nil
 		}
@@ -239,7 +253,7 @@ func (r *committer) lastLook(ctx context.Context, cause error) (*manifest.Manife
 // confirm catches the two ways in which a successful create is no commit: a rival created the dataset under
 // the other naming scheme, or clean-up had freed our version number.
 func (r *committer) confirm(ctx context.Context, ours *manifest.Manifest, naming manifest.Naming) (*manifest.Manifest, error) {
-	l, err := r.List(ctx)
+	l, err := r.list(ctx)
 	if err != nil {
 		return nil, err
 	}

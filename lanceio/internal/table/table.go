@@ -83,6 +83,8 @@ type Listing struct {
 	// Mixed is set when both naming schemes occur.
 	Mixed bool
 	files map[uint64]storage.Info
+	// hinted is set when the folder holds a version hint.
+	hinted bool
 }
 
 // Latest returns the highest version, or 0 if there is no dataset.
@@ -105,7 +107,7 @@ func (l *Listing) After(version uint64) []uint64 {
 	return l.Versions[i:]
 }
 
-// List finds the dataset's versions. It ignores the hint file of official Lance, which may be stale.
+// List finds the dataset's versions. It does not read the hint of official Lance, which may be stale.
 func (t *Table) List(ctx context.Context) (*Listing, error) {
 	infos, err := t.Store.List(ctx, manifest.VersionsDir)
 	if err != nil {
@@ -113,6 +115,7 @@ func (t *Table) List(ctx context.Context) (*Listing, error) {
 	}
 	l := &Listing{files: make(map[uint64]storage.Info, len(infos))}
 	for _, info := range infos {
+		l.hinted = l.hinted || info.Key == hintKey
 		version, naming, ok := manifest.ParseKey(info.Key)
 		if !ok || info.IsDir || version == 0 {
 			continue

@@ -61,7 +61,7 @@ func (d *Dataset) StorageVersion() string {
 	return version.String()
 }
 
-// NumRows counts the rows that are not deleted.
+// NumRows counts the rows that are not deleted. Rows in a write-ahead log belong to no version, and are left out.
 func (d *Dataset) NumRows() int64 { return d.manifest.LiveRows() }
 
 // HasStableRowIDs reports whether a row keeps its id through updates and compactions.

@@ -58,7 +58,11 @@ func (o ScanOptions) internal() scan.Options {
 
 // Scan streams the rows that are not deleted. Check the reader's Err when Next returns false, and release the reader.
 // Reading stops when ctx ends. If someone's clean-up removes the version meanwhile, the error matches [ErrNotFound].
+// A dataset whose write-ahead log may hold rows is refused.
 func (d *Dataset) Scan(ctx context.Context, options ScanOptions) (array.RecordReader, error) {
+	if err := d.table.CheckLog(ctx, d.manifest); err != nil {
+		return nil, err
+	}
 	return scan.New(ctx, d.table, d.manifest, options.internal())
 }
 

@@ -92,14 +92,22 @@ type DataFile struct {
 
 // Describe reports on a source from its listing, manifests and footers.
 func Describe(ctx context.Context, source Source) (*Report, error) {
-	data, err := source.open(ctx)
+	options, err := source.options()
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{URI: source.URI, Format: string(data.Format()), Partitions: []Partition{}, Fragments: []Fragment{}}
-	if data.Version() != 0 {
-		err = r.addLance(ctx, data.Version())
-	} else {
+	r := &Report{URI: source.URI, Format: string(dataset.Lance), Partitions: []Partition{}, Fragments: []Fragment{}}
+	data, err := dataset.Open(ctx, []string{source.URI}, options)
+	switch kind, _ := failure.KindOf(err); {
+	case kind == failure.Unsupported && r.addLance(ctx, options) == nil:
+		// Its rows cannot be read, as with a write-ahead log, but its manifests can.
+		r.warn("rows are not counted, and those of fragments and versions may be too few: %v", err)
+		r.Rows, err = nil, nil
+	case err != nil:
+	case data.Version() != 0:
+		err = r.addLance(ctx, options)
+	default:
+		r.Format = string(data.Format())
 		r.addFiles(data)
 		err = r.addFooters(ctx, data)
 	}
@@ -119,13 +127,17 @@ func (r *Report) setSchema(schema *arrow.Schema) {
 	}
 }
 
-func (r *Report) addLance(ctx context.Context, version uint64) error {
-	table, err := lanceio.Open(ctx, r.URI, lanceio.AtVersion(version))
+func (r *Report) addLance(ctx context.Context, options dataset.Options) error {
+	at := lanceio.AtVersion(options.Version)
+	if options.Tag != "" {
+		at = lanceio.AtTag(options.Tag)
+	}
+	table, err := lanceio.Open(ctx, r.URI, at)
 	if err != nil {
 		return err
 	}
 	r.Rows = new(table.NumRows())
-	r.Lance = &Lance{Version: version, StorageVersion: table.StorageVersion(), StableRowIDs: table.HasStableRowIDs(), Config: table.Config()}
+	r.Lance = &Lance{Version: table.Version(), StorageVersion: table.StorageVersion(), StableRowIDs: table.HasStableRowIDs(), Config: table.Config()}
 	r.setSchema(table.Schema())
 	for _, base := range table.Bases() {
 		r.Bases = append(r.Bases, Base(base))

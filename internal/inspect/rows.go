@@ -23,16 +23,16 @@ type Source struct {
 	Version string
 }
 
-func (s Source) open(ctx context.Context) (*dataset.Dataset, error) {
+func (s Source) options() (dataset.Options, error) {
 	options := dataset.Options{Format: dataset.Format(s.Format)}
 	if number, err := strconv.ParseInt(s.Version, 10, 64); err != nil {
 		options.Tag = s.Version
 	} else if number < 1 {
-		return nil, failure.Invalid.Errorf("there is no version %d: versions count from 1", number)
+		return options, failure.Invalid.Errorf("there is no version %d: versions count from 1", number)
 	} else {
 		options.Version = uint64(number)
 	}
-	return dataset.Open(ctx, []string{s.URI}, options)
+	return options, nil
 }
 
 // NoLimit as [Query.Limit] asks for all rows.
@@ -47,7 +47,11 @@ type Query struct {
 
 // Rows streams a source's rows, with the columns of all its files. The caller releases the reader.
 func Rows(ctx context.Context, source Source, query Query) (array.RecordReader, error) {
-	data, err := source.open(ctx)
+	opening, err := source.options()
+	if err != nil {
+		return nil, err
+	}
+	data, err := dataset.Open(ctx, []string{source.URI}, opening)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,9 @@
 //	drop_column, scalar_index, vector_index, tag   name
 //	rename_column, cast_column                     name, to
 //	compact
+//	start_log         on; later upserts go to a write-ahead log (LanceDB)
+//	flushed_upsert    data; on; other handles see the logged rows (LanceDB)
+//	stop_log          (LanceDB)
 //	restore           version
 //	dump              version, columns, where, offset, limit, row_ids
 //	take              rows; version, columns

@@ -62,6 +62,10 @@ func OpenTable(ctx context.Context, locator discover.Locator, uri string, versio
 		return nil, err
 	}
 	t := &Table{Dataset: opened, schema: opened.Schema(), byID: map[uint64]int{}, readAhead: readAheadFor(locator, uri)}
+	// A table that has all its rows in a write-ahead log has no fragment whose scan would refuse it.
+	if err := t.Check(ctx, []string{}); err != nil {
+		return nil, err
+	}
 	for i, stored := range opened.Fragments() {
 		part := Part{Span: Span{End: stored.PhysicalRows}, Rows: stored.PhysicalRows - stored.DeletedRows}
 		for _, file := range stored.Files {
@@ -119,6 +123,12 @@ func (t *Table) LiveRows(ctx context.Context, id uint64, spans []Span) ([]int64,
 func OpenLanceFile(ctx context.Context, locator discover.Locator, uri string, size int64) (File, error) {
 	file, err := lanceio.OpenFile(ctx, uri, lanceOptions(locator)...)
 	if err != nil {
+		if store, key, openErr := locator.Object(ctx, uri); openErr == nil {
+			if stored, openErr := store.Open(ctx, key, size); openErr == nil {
+				defer stored.Close()
+				err = blameGzip(stored, err)
+			}
+		}
 		return nil, err
 	}
 	return lanceRows{file.Schema(), file.Scan, 0, Part{Span{End: file.NumRows()}, file.NumRows(), size}, readAheadFor(locator, uri)}, nil

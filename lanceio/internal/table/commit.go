@@ -178,6 +178,11 @@ func (r *committer) base(ctx context.Context, l *Listing) (*manifest.Manifest, e
 	if err := latest.CheckWritable(); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.URI, err)
 	}
+	if len(r.Files) > 0 {
+		if err := r.CheckLog(ctx, latest); err != nil {
+			return nil, err
+		}
+	}
 	return latest, nil
 }
 

@@ -140,6 +140,9 @@ func (p *Plan) pin(ctx context.Context, t *table.Table, listing *table.Listing, 
 	if err := read.CheckWritable(); err != nil {
 		return nil, fmt.Errorf("%s: %w", p.URI, err)
 	}
+	if err := t.CheckLog(ctx, read); err != nil {
+		return nil, err
+	}
 	p.ReadVersion, p.Origin = read.Version, table.Origin(read)
 	return read, p.followExisting(params, read, listing.Naming)
 }

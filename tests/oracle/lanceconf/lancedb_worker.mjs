@@ -27,6 +27,15 @@ const operations = {
   compact: (t) => t.optimize(),
   scalar_index: (t, r) => t.createIndex(Index.btree(), r.name),
   vector_index: (t, r) => t.createIndex(Index.ivfFlat("l2", 2), r.name),
+  start_log: async (t, r) => {
+    await t.setUnenforcedPrimaryKey([r.on]);
+    await t.setLsmWriteSpec({ specType: "unsharded" });
+  },
+  flushed_upsert: async (t, r) => {
+    await operations.upsert(t, r);
+    await t.closeLsmWriters();
+  },
+  stop_log: (t) => t.unsetLsmWriteSpec(),
   tag: async (t, r) => (await t.tags()).create(r.name, await t.version()),
   restore: async (t, r) => {
     await t.checkout(r.version);

@@ -10,9 +10,9 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
-	"github.com/lanceflow/lanceflow/dataset/internal/literal"
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // prune returns the members whose partition values might pass the filter. No file is open yet, so the other

@@ -12,7 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
-	"github.com/lanceflow/lanceflow/dataset/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // csvFile is always one part: a quoted cell may hold line ends, so no later offset is known to start a row.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // isNull reports the cells that stand for null in any column but a text one.
@@ -39,6 +39,7 @@ func cellType(cell string) arrow.DataType {
 		return arrow.FixedWidthTypes.Boolean
 	}
 	instant, ok := literal.ParseInstant(cell)
+	ok = ok && !instant.IsUnusual && !instant.IsRounded
 	switch needsNanos := instant.Nanosecond()%1000 != 0; {
 	case !ok:
 		return arrow.BinaryTypes.String

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
-	"github.com/lanceflow/lanceflow/dataset/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // indexColumn names a first column that has no name, which is how pandas and R write row labels.

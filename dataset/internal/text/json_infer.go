@@ -7,7 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // shape is what the values seen at one place in the rows have in common. At most one of its kinds is set.

@@ -8,7 +8,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 const maxDepth = 64

@@ -14,6 +14,7 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // A conversion returns the vector that it will fill, and a function that converts
@@ -135,11 +136,6 @@ func appendFloat(dst []byte, value float64, width int) []byte {
 	return strconv.AppendFloat(dst, value, 'f', -1, width)
 }
 
-var truthWords = map[string]bool{
-	"true": true, "t": true, "yes": true, "y": true, "on": true, "1": true,
-	"false": false, "f": false, "no": false, "n": false, "off": false, "0": false,
-}
-
 func parse(c *Call, v *vector.Vector) (*vector.Vector, func(int) bool) {
 	out := c.result()
 	set := parser(out)
@@ -152,7 +148,7 @@ func parser(out *vector.Vector) func(row int, text string) bool {
 		return timeParser(out)
 	case kind == vector.Bool:
 		return func(i int, text string) bool {
-			value, ok := truthWords[strings.ToLower(text)]
+			value, ok := literal.Truth(text)
 			if value {
 				out.Bools.Set(i)
 			}
@@ -161,28 +157,26 @@ func parser(out *vector.Vector) func(row int, text string) bool {
 	case kind == vector.Int:
 		set := intSetter(out)
 		return func(i int, text string) bool {
-			value, err := strconv.ParseInt(text, 10, 64)
-			return err == nil && set(i, value)
+			value, ok := literal.Signed[int64](text)
+			return ok && literal.Classify(text) == literal.Integer && set(i, value)
 		}
 	case kind == vector.Uint:
-		return func(i int, text string) bool {
-			value, err := strconv.ParseUint(strings.TrimPrefix(text, "+"), 10, 64)
-			out.Uints[i] = value
-			return err == nil
+		return func(i int, text string) (ok bool) {
+			out.Uints[i], ok = literal.Unsigned[uint64](text)
+			return ok && literal.Classify(text) == literal.Integer
 		}
 	case kind == vector.Float:
-		return func(i int, text string) bool {
-			value, err := strconv.ParseFloat(text, floatBits(out.Type))
-			out.Floats[i] = value
-			return err == nil && !strings.ContainsAny(text, "_xX") // Go's own spellings
+		return func(i int, text string) (ok bool) {
+			out.Floats[i], ok = literal.Nearest(text, floatBits(out.Type))
+			return ok
 		}
 	}
 	set := exactSetter(out)
 	return func(i int, text string) bool {
-		if strings.ContainsAny(text, "_xX") || syntax.NewNumber(text).Kind == syntax.Invalid {
+		if syntax.NewNumber(text).Kind == syntax.Invalid { // too long to be worth the arithmetic
 			return false
 		}
-		value, ok := new(big.Rat).SetString(text)
+		value, ok := literal.Exact(text)
 		return ok && set(i, value)
 	}
 }

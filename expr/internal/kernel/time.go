@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 func isUTC(t *arrow.TimestampType) bool {
@@ -122,36 +123,14 @@ func timeParser(out *vector.Vector) func(row int, text string) bool {
 			return ok && set(i, int64(length/vector.Tick(out.Type)))
 		}
 	}
-	set := momentSetter(out)
+	set, parse := momentSetter(out), literal.ParseInstant
+	if vector.FamilyOf(out.Type) == vector.Times {
+		parse = literal.ParseTime
+	}
 	return func(i int, text string) bool {
-		if vector.FamilyOf(out.Type) == vector.Times {
-			text = "1970-01-01T" + text
-		}
-		moment, _, ok := ParseTimestamp(text)
-		return ok && set(i, moment)
+		instant, ok := parse(text)
+		return ok && set(i, instant.Time)
 	}
-}
-
-// ParseTimestamp reads an ISO 8601 date, perhaps with a time and an offset. With no offset it is in UTC.
-func ParseTimestamp(text string) (moment time.Time, hasOffset, ok bool) {
-	const dateLength = len(time.DateOnly)
-	layout := time.DateOnly
-	if len(text) > dateLength {
-		if text[dateLength] != 'T' && text[dateLength] != ' ' {
-			return time.Time{}, false, false
-		}
-		rest := text[dateLength+1:]
-		offset := strings.TrimLeft(rest, "0123456789:.")
-		timeOfDay := rest[:len(rest)-len(offset)]
-		offset = strings.Replace(strings.TrimSpace(offset), "UTC", "Z", 1)
-		text, hasOffset = text[:dateLength]+"T"+timeOfDay+offset, offset != ""
-		if layout += "T15:04"; strings.Count(timeOfDay, ":") > 1 {
-			layout += ":05"
-		}
-		layout += [...]string{1: "Z07", 3: "Z07", 5: "Z0700", 6: "Z07:00"}[min(len(offset), 6)]
-	}
-	moment, err := time.Parse(layout, text)
-	return moment, hasOffset, err == nil
 }
 
 var (

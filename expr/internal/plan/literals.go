@@ -13,6 +13,7 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/literal"
 )
 
 // literalValue gives a literal the type that it has when nothing suggests another.
@@ -135,9 +136,9 @@ func temporalLiteral(source, text *syntax.Node, like arrow.DataType) (*Node, err
 	switch vector.FamilyOf(like) {
 	case vector.Instants:
 		example = "a date or timestamp such as '2026-01-31' or '2026-01-31 23:59:59+01:00'"
-		moment, hasOffset, _ := kernel.ParseTimestamp(strings.TrimSpace(text.Text))
+		moment, _ := literal.ParseInstant(strings.TrimSpace(text.Text))
 		timestamp := &arrow.TimestampType{Unit: max(kernel.CoarsestUnit(int64(moment.Nanosecond())), arrow.Microsecond)}
-		if hasOffset {
+		if moment.HasOffset {
 			timestamp.TimeZone = "UTC"
 		}
 		t = timestamp

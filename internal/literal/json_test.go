@@ -1,4 +1,4 @@
-package sink
+package literal
 
 import (
 	"encoding/json"
@@ -16,7 +16,7 @@ func parseFill(t *testing.T, dataType arrow.DataType, text string) (arrow.Array,
 	decoder.UseNumber()
 	var value any
 	require.NoError(t, decoder.Decode(&value))
-	return fillValue(dataType, value)
+	return FromJSON(dataType, value)
 }
 
 func mustType(t *testing.T, spelling string) arrow.DataType {

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/float16"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
@@ -78,33 +76,57 @@ func wholePart(text string) string {
 	return text
 }
 
-func signed[T ~int8 | ~int16 | ~int32 | ~int64](text string) (T, bool) {
+// Signed parses a whole number, which may end in ".0".
+func Signed[T ~int8 | ~int16 | ~int32 | ~int64](text string) (T, bool) {
 	n, err := strconv.ParseInt(wholePart(text), 10, 64)
 	return T(n), err == nil && int64(T(n)) == n
 }
 
-func unsigned[T ~uint8 | ~uint16 | ~uint32 | ~uint64](text string) (T, bool) {
+// Unsigned is like [Signed].
+func Unsigned[T ~uint8 | ~uint16 | ~uint32 | ~uint64](text string) (T, bool) {
 	n, err := strconv.ParseUint(strings.TrimPrefix(wholePart(text), "+"), 10, 64)
 	return T(n), err == nil && uint64(T(n)) == n
 }
 
-// Float parses a floating-point number of 32 or 64 bits. It refuses an integer that would lose digits.
-func Float(text string, bits int) (float64, bool) {
+// Exact parses a finite number without rounding it.
+func Exact(text string) (*big.Rat, bool) {
+	// This keeps an exponent of millions from being multiplied out.
+	if _, _, ok := splitExponent(text); !ok {
+		return nil, false
+	}
+	return new(big.Rat).SetString(text)
+}
+
+// splitExponent returns the unsigned digits of a finite number, with any point, and its power of ten.
+func splitExponent(text string) (mantissa string, exponent int, ok bool) {
 	shape := Classify(text)
+	mantissa, exponentText, hasExponent := strings.Cut(strings.ToLower(cutSign(text)), "e")
+	power, err := strconv.ParseInt(exponentText, 10, 16)
+	return mantissa, int(power), (shape == Integer || shape == Fraction) && (!hasExponent || err == nil)
+}
+
+// Nearest parses a number, and rounds it to a float of 32 or 64 bits.
+func Nearest(text string, bits int) (float64, bool) { return nearest(text, Classify(text), bits) }
+
+func nearest(text string, shape Number, bits int) (float64, bool) {
 	if shape == NonFinite && strings.EqualFold(cutSign(text), "nan") {
 		return math.NaN(), true
 	}
 	value, err := strconv.ParseFloat(text, bits)
-	if shape == NotNumber || err != nil {
-		return 0, false
-	}
+	return value, shape != NotNumber && err == nil
+}
+
+// Float is [Nearest], but refuses an integer that would lose digits.
+func Float(text string, bits int) (float64, bool) {
 	const alwaysExact = 1 << 24
-	if shape == Integer && math.Abs(value) >= alwaysExact {
+	shape := Classify(text)
+	value, ok := nearest(text, shape, bits)
+	if ok && shape == Integer && math.Abs(value) >= alwaysExact {
 		// JavaScript writes a large float as its shortest digits, padded with zeros.
 		digits := strings.TrimLeft(cutSign(text), "0")
 		return value, digits == strconv.FormatFloat(math.Abs(value), 'f', 0, bits) || digits == strconv.FormatFloat(math.Abs(value), 'f', -1, bits)
 	}
-	return value, true
+	return value, ok
 }
 
 func float[T float32 | float64](bits int) func(string) (T, bool) {
@@ -129,12 +151,8 @@ func half(text string) (float16.Num, bool) {
 
 // unscaled returns text × 10^scale if that is an integer within the precision.
 func unscaled(text string, decimal arrow.DecimalType) (*big.Int, bool) {
-	if shape := Classify(text); shape != Integer && shape != Fraction {
-		return nil, false
-	}
-	mantissa, exponentText, hasExponent := strings.Cut(strings.ToLower(cutSign(text)), "e")
-	exponent, err := strconv.ParseInt(exponentText, 10, 16)
-	if hasExponent && err != nil {
+	mantissa, exponent, ok := splitExponent(text)
+	if !ok {
 		return nil, false
 	}
 	whole, fraction, _ := strings.Cut(mantissa, ".")
@@ -143,7 +161,7 @@ func unscaled(text string, decimal arrow.DecimalType) (*big.Int, bool) {
 	if digits == "" {
 		return new(big.Int), true
 	}
-	zeros := int(exponent) + int(decimal.GetScale()) - len(fraction) + len(padded) - len(digits)
+	zeros := exponent + int(decimal.GetScale()) - len(fraction) + len(padded) - len(digits)
 	if zeros < 0 || len(digits)+zeros > int(decimal.GetPrecision()) {
 		return nil, false
 	}
@@ -151,14 +169,6 @@ func unscaled(text string, decimal arrow.DecimalType) (*big.Int, bool) {
 		digits = "-" + digits
 	}
 	return new(big.Int).SetString(digits+strings.Repeat("0", zeros), 10)
-}
-
-func decimal128Of(decimal arrow.DecimalType) func(string) (decimal128.Num, bool) {
-	return decimalOf(decimal, decimal128.FromBigInt)
-}
-
-func decimal256Of(decimal arrow.DecimalType) func(string) (decimal256.Num, bool) {
-	return decimalOf(decimal, decimal256.FromBigInt)
 }
 
 func decimalOf[T any](decimal arrow.DecimalType, convert func(*big.Int) T) func(string) (T, bool) {

@@ -1,5 +1,6 @@
-// Package literal parses single values from text: a partition's folder name, a CSV cell or a JSON token.
-// Text that would lose something in the type is refused. Only floating-point fractions are rounded.
+// Package literal parses values from text: a partition's folder name, a CSV cell, a JSON token, a fill or the operand of a cast.
+// An [Appender] refuses text that would lose something in the type, and rounds only floating-point fractions.
+// A cast, which rounds, starts from [Nearest], [Exact] or [ParseInstant].
 package literal
 
 import (
@@ -9,6 +10,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/decimal256"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
@@ -25,21 +28,21 @@ func NewAppender(builder array.Builder) Appender {
 	case *array.BooleanBuilder:
 		return appender(b.Append, Bool)
 	case *array.Int8Builder:
-		return appender(b.Append, signed[int8])
+		return appender(b.Append, Signed[int8])
 	case *array.Int16Builder:
-		return appender(b.Append, signed[int16])
+		return appender(b.Append, Signed[int16])
 	case *array.Int32Builder:
-		return appender(b.Append, signed[int32])
+		return appender(b.Append, Signed[int32])
 	case *array.Int64Builder:
-		return appender(b.Append, signed[int64])
+		return appender(b.Append, Signed[int64])
 	case *array.Uint8Builder:
-		return appender(b.Append, unsigned[uint8])
+		return appender(b.Append, Unsigned[uint8])
 	case *array.Uint16Builder:
-		return appender(b.Append, unsigned[uint16])
+		return appender(b.Append, Unsigned[uint16])
 	case *array.Uint32Builder:
-		return appender(b.Append, unsigned[uint32])
+		return appender(b.Append, Unsigned[uint32])
 	case *array.Uint64Builder:
-		return appender(b.Append, unsigned[uint64])
+		return appender(b.Append, Unsigned[uint64])
 	case *array.Float16Builder:
 		return appender(b.Append, half)
 	case *array.Float32Builder:
@@ -47,9 +50,9 @@ func NewAppender(builder array.Builder) Appender {
 	case *array.Float64Builder:
 		return appender(b.Append, float[float64](64))
 	case *array.Decimal128Builder:
-		return appender(b.Append, decimal128Of(b.Type().(arrow.DecimalType)))
+		return appender(b.Append, decimalOf(b.Type().(arrow.DecimalType), decimal128.FromBigInt))
 	case *array.Decimal256Builder:
-		return appender(b.Append, decimal256Of(b.Type().(arrow.DecimalType)))
+		return appender(b.Append, decimalOf(b.Type().(arrow.DecimalType), decimal256.FromBigInt))
 	case *array.Date32Builder:
 		return appender(b.Append, date(arrow.Date32FromTime))
 	case *array.Date64Builder:
@@ -61,7 +64,7 @@ func NewAppender(builder array.Builder) Appender {
 	case *array.Time64Builder:
 		return appender(b.Append, timeOfDay[arrow.Time64](b.Type().(*arrow.Time64Type).Unit))
 	case *array.DurationBuilder:
-		return appender(b.Append, signed[arrow.Duration])
+		return appender(b.Append, duration(b.Type().(*arrow.DurationType).Unit))
 	case *array.StringBuilder:
 		return appender(b.Append, verbatim)
 	case *array.LargeStringBuilder:
@@ -90,6 +93,16 @@ func verbatim(text string) (string, bool) { return text, true }
 func Bool(text string) (value, ok bool) {
 	value = text == "1" || strings.EqualFold(text, "true")
 	return value, value || text == "0" || strings.EqualFold(text, "false")
+}
+
+var truthWords = map[string]bool{"t": true, "yes": true, "y": true, "on": true, "f": false, "no": false, "n": false, "off": false}
+
+// Truth is [Bool] with SQL's other words. A file cannot use them, since there "n" or "no" may mean anything.
+func Truth(text string) (value, ok bool) {
+	if value, ok = Bool(text); !ok {
+		value, ok = truthWords[strings.ToLower(text)]
+	}
+	return value, ok
 }
 
 // IsText reports whether any text is a value of the type.
@@ -130,6 +143,8 @@ func Misfit(text string, dataType arrow.DataType) error {
 		message += " (write YYYY-MM-DD)"
 	case *arrow.Time32Type, *arrow.Time64Type:
 		message += " (write HH:MM:SS, with no more decimals than the unit has)"
+	case *arrow.DurationType:
+		message += " (write a whole number of " + t.Unit.String() + ", or a length such as 1m30s)"
 	case *arrow.TimestampType:
 		offset := "with"
 		if t.TimeZone == "" {

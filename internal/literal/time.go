@@ -1,9 +1,9 @@
 package literal
 
 import (
-	"math"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -12,38 +12,51 @@ import (
 type Instant struct {
 	time.Time
 	HasTime, HasOffset bool
+	// IsUnusual marks an hour alone, or an offset that is UTC, has seconds or follows a space.
+	IsUnusual bool
+	// IsRounded says that digits beyond nanoseconds were dropped.
+	IsRounded bool
 }
 
-// ParseInstant accepts a space or a T before the time, and the offsets Z, +01, +0100 and +01:00.
+// offsetLayouts go by an offset's length.
+var offsetLayouts = [...]string{1: "Z07", 3: "Z07", 5: "Z0700", 6: "Z07:00", 7: "Z070000", 9: "Z07:00:00", 10: ""}
+
+// ParseInstant accepts a space or a T before the time, and offsets such as Z, UTC, +01, +0100 and +01:00.
+// Without an offset, the result is in UTC.
 func ParseInstant(text string) (Instant, bool) {
 	const dateLength = len(time.DateOnly)
-	if len(text) < dateLength || text[4] != '-' || !fitsNanoseconds(text) {
+	if len(text) < dateLength || text[4] != '-' {
 		return Instant{}, false
 	}
-	layout, instant := time.DateOnly, Instant{HasTime: len(text) > dateLength}
+	layout, instant := time.DateOnly, Instant{HasTime: len(text) > dateLength, IsRounded: !fitsNanoseconds(text)}
 	if instant.HasTime {
 		if separator := text[dateLength]; separator != ' ' && separator != 'T' {
 			return Instant{}, false
 		}
 		clock, offset := text[dateLength+1:], ""
-		if i := strings.IndexAny(clock, "Z+-"); i >= 0 {
+		if i := strings.IndexAny(clock, "ZU+-"); i >= 0 {
 			clock, offset = clock[:i], clock[i:]
 		}
-		layout += text[dateLength:dateLength+1] + clockLayout(clock)
-		if instant.HasOffset = offset != ""; instant.HasOffset {
-			switch len(offset) {
-			case len("+01"):
-				layout += "Z07"
-			case len("+0100"):
-				layout += "Z0700"
-			default:
-				layout += "Z07:00"
-			}
+		if trimmed := strings.TrimRightFunc(clock, unicode.IsSpace); trimmed != clock || offset == "UTC" {
+			clock, offset = trimmed, strings.Replace(offset, "UTC", "Z", 1)
+			text, instant.IsUnusual = text[:dateLength+1]+clock+offset, true
 		}
+		timeLayout := clockLayout(clock)
+		if len(clock) == len("15") {
+			timeLayout, instant.IsUnusual = "15", true
+		}
+		layout += text[dateLength:dateLength+1] + timeLayout + offsetLayouts[min(len(offset), len(offsetLayouts)-1)]
+		instant.HasOffset, instant.IsUnusual = offset != "", instant.IsUnusual || len(offset) > len("+01:00")
 	}
 	var err error
 	instant.Time, err = time.Parse(layout, text)
 	return instant, err == nil
+}
+
+// ParseTime reads a time of day, perhaps with an offset, as an instant of the first day of 1970.
+func ParseTime(text string) (Instant, bool) {
+	instant, ok := ParseInstant("1970-01-01T" + text)
+	return instant, ok && strings.IndexByte(text[:min(len(text), len("15:"))], ':') > 0
 }
 
 func clockLayout(clock string) string {
@@ -68,7 +81,7 @@ func date[T any](convert func(time.Time) T) func(string) (T, bool) {
 	return func(text string) (T, bool) {
 		instant, ok := ParseInstant(text)
 		isMidnight := instant.Equal(instant.Truncate(24 * time.Hour))
-		return convert(instant.Time), ok && isMidnight && !instant.HasOffset
+		return convert(instant.Time), ok && isMidnight && !instant.HasOffset && !instant.IsRounded
 	}
 }
 
@@ -84,7 +97,9 @@ func timestamp(dataType *arrow.TimestampType) func(string) (arrow.Timestamp, boo
 			ok = ok && (instant.HasOffset || isUTC)
 		}
 		ticks, exact := inUnit(instant.Unix(), instant.Nanosecond(), dataType.Unit)
-		return arrow.Timestamp(ticks), ok && exact
+		// Only nanoseconds can overflow in a year of four digits.
+		isInRange := dataType.Unit != arrow.Nanosecond || time.Unix(0, ticks).Equal(instant.Time)
+		return arrow.Timestamp(ticks), ok && exact && isInRange && !instant.IsRounded
 	}
 }
 
@@ -96,9 +111,18 @@ func timeOfDay[T arrow.Time32 | arrow.Time64](unit arrow.TimeUnit) func(string) 
 	}
 }
 
+// duration takes a count of the unit, or a length such as 1m30s.
+func duration(unit arrow.TimeUnit) func(string) (arrow.Duration, bool) {
+	return func(text string) (arrow.Duration, bool) {
+		if count, ok := Signed[arrow.Duration](text); ok {
+			return count, true
+		}
+		length, err := time.ParseDuration(text)
+		return arrow.Duration(length / unit.Multiplier()), err == nil && length%unit.Multiplier() == 0
+	}
+}
+
 func inUnit(seconds int64, nanoseconds int, unit arrow.TimeUnit) (ticks int64, exact bool) {
 	tick := int64(unit.Multiplier())
-	perSecond := int64(time.Second) / tick
-	limit := math.MaxInt64 / perSecond
-	return seconds*perSecond + int64(nanoseconds)/tick, int64(nanoseconds)%tick == 0 && seconds < limit && seconds >= -limit
+	return seconds*(int64(time.Second)/tick) + int64(nanoseconds)/tick, int64(nanoseconds)%tick == 0
 }

@@ -114,6 +114,25 @@ func TestCreateAndOverwriteOverOtherCommits(t *testing.T) {
 	requireRows(t, uri, people(2, 4))
 }
 
+func TestOverwriteThatRequiresAnUnchangedDataset(t *testing.T) {
+	for operation, other := range map[string]official{
+		"Append": appends, "Delete": deletes, "Update": updates, "Merge": addsColumn, "Overwrite": overwrites, "Restore": restores, "": compacts,
+	} {
+		uri := newURI(t)
+		write(t, uri, lanceio.Create, params{MaxRowsPerFile: 2}, people(0, 4))
+		w := prepare(t, uri, lanceio.Overwrite, params{RequireUnchanged: true}, people(4, 6))
+		indexes.run(t, uri)
+		version := other.run(t, uri)
+		if _, err := w.commit(t.Context()); operation == "" {
+			require.NoError(t, err)
+		} else {
+			requireConflict(t, err, version, operation, false)
+		}
+	}
+	_, err := tryWrite(t.Context(), newURI(t), lanceio.Create, params{RequireUnchanged: true}, people(0, 1))
+	requireKind(t, err, failure.Invalid, "RequireUnchanged")
+}
+
 func TestCommitRefusesWhatItCannotJudge(t *testing.T) {
 	uri := newURI(t)
 	write(t, uri, lanceio.Create, params{}, people(0, 2))
@@ -258,6 +277,38 @@ func TestFindingACommitAfterCleanup(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplacedValuesLeaveNoProofAfterCleanup(t *testing.T) {
+	uri := newURI(t)
+	write(t, uri, lanceio.Create, params{DataStorageVersion: "2.0"}, people(0, 2))
+	rescore := func() *pending {
+		scores := generate("score: int64", span(0, 2), func(id int64) args { return args{"score": id} })
+		w := plan(t, uri, lanceio.AddColumns, scores.Schema(), params{ReplaceColumns: true})
+		w.addFile(t, 0, scores)
+		w.mustCommit(t)
+		return w
+	}
+	w := rescore()
+	rescore()
+	keepOnlyLatest(t, uri)
+	_, _, err := lanceio.FindCommit(t.Context(), uri, w.uuid, 1, w.names())
+	require.ErrorIs(t, err, lanceio.ErrOutcomeUnknown)
+	_, err = w.commit(t.Context())
+	require.ErrorIs(t, err, lanceio.ErrOutcomeUnknown)
+}
+
+func TestNewRowsAreRuledOutByTheFragmentsThatRemain(t *testing.T) {
+	uri := newURI(t)
+	write(t, uri, lanceio.Create, params{DataStorageVersion: "2.0"}, people(0, 2))
+	w := prepare(t, uri, lanceio.Append, params{}, people(2, 4))
+	appends.run(t, uri)
+	appends.run(t, uri)
+	keepOnlyLatest(t, uri)
+	require.NoError(t, os.RemoveAll(filepath.Join(uri, "data", w.names()[0])))
+	_, found, err := lanceio.FindRowsCommit(t.Context(), uri, w.uuid, 1, w.names())
+	require.NoError(t, err)
+	require.False(t, found)
 }
 
 func TestAStalledCommitDoesNotHideBelowTheLatest(t *testing.T) {

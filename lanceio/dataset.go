@@ -179,6 +179,9 @@ type Version struct {
 	Properties map[string]string
 }
 
+// ChangesData is false for a commit that leaves all rows and columns as they were, such as a compaction or an index build.
+func (v Version) ChangesData() bool { return table.Operation(v.Operation).ChangesData() }
+
 // Versions lists all versions that the dataset has now, oldest first. It reads each one's manifest.
 func (d *Dataset) Versions(ctx context.Context) ([]Version, error) { return d.VersionsAfter(ctx, 0) }
 

@@ -27,6 +27,9 @@ const (
 type WriteParams struct {
 	// ReadVersion is the version that the write starts from. Zero means the latest.
 	ReadVersion uint64
+	// RequireUnchanged is for an [Overwrite] whose rows come from the read version. It then conflicts with
+	// any later commit that changed rows or columns, instead of undoing it.
+	RequireUnchanged bool
 
 	// MaxRowsPerFile (1,048,576) is exact. MaxBytesPerFile (90 GiB) is soft: it is checked
 	// every MaxRowsPerGroup (1,024) rows. Each file of new rows becomes one fragment.
@@ -105,6 +108,7 @@ type FragmentProgress struct {
 func (p WriteParams) stored() write.Params {
 	return write.Params{
 		ReadVersion:            p.ReadVersion,
+		RequireUnchanged:       p.RequireUnchanged,
 		Limits:                 write.Limits{RowsPerFile: p.MaxRowsPerFile, RowsPerGroup: p.MaxRowsPerGroup, BytesPerFile: p.MaxBytesPerFile},
 		DataStorageVersion:     p.DataStorageVersion,
 		EnableStableRowIDs:     p.EnableStableRowIDs,

@@ -113,11 +113,20 @@ func (p *WritePlan) Commit(ctx context.Context, uuid string, files []WrittenFile
 // If clean-up has removed versions since then, it goes by fileNames, some or all of the commit's data files, and returns
 // the oldest remaining version that has one. It fails with [ErrOutcomeUnknown] if they prove nothing.
 func FindCommit(ctx context.Context, uri, uuid string, readVersion uint64, fileNames []string, options ...Option) (version uint64, found bool, err error) {
+	return find(ctx, uri, table.Identity{UUID: uuid, ReadVersion: readVersion, Files: fileNames}, options)
+}
+
+// FindRowsCommit is [FindCommit] for a commit that is no [AddColumns], which it can more often rule out after a clean-up.
+func FindRowsCommit(ctx context.Context, uri, uuid string, readVersion uint64, fileNames []string, options ...Option) (version uint64, found bool, err error) {
+	return find(ctx, uri, table.Identity{UUID: uuid, ReadVersion: readVersion, Files: fileNames, AddsRows: true}, options)
+}
+
+func find(ctx context.Context, uri string, commit table.Identity, options []Option) (version uint64, found bool, err error) {
 	t, err := openTable(ctx, uri, options)
 	if err != nil {
 		return 0, false, err
 	}
-	m, err := t.Find(ctx, table.Identity{UUID: uuid, ReadVersion: readVersion, Files: fileNames})
+	m, err := t.Find(ctx, commit)
 	if m == nil || err != nil {
 		return 0, false, err
 	}

@@ -39,6 +39,11 @@ const (
 	Unknown           Operation = "Unknown"
 )
 
+// ChangesData reports whether a scan may give other rows or columns after the operation, order aside.
+func (o Operation) ChangesData() bool {
+	return !slices.Contains([]Operation{CreateIndex, Rewrite, ReserveFragments, UpdateConfig, UpdateBases}, o)
+}
+
 // Change sums up one version and the transaction that made it. It is small, so a long history fits in memory.
 type Change struct {
 	Version    uint64

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )
@@ -33,8 +34,10 @@ type Identity struct {
 	ReadVersion uint64
 	// Files are the names of the data files that it adds.
 	Files []string
-	// Columns are the columns that it adds to existing rows, if that is what it does.
-	Columns []string
+	// AddsRows is set if its files are known to be new fragments, and Columns if they are known to hold only these
+	// new columns. Either leaves a trace that outlasts the files. New values in an existing column leave none.
+	AddsRows bool
+	Columns  []string
 }
 
 func (id Identity) transactionKey(readVersion uint64) string {
@@ -195,6 +198,9 @@ func (s *search) absentFromGap(ctx context.Context, l *Listing, before uint64, a
 	if len(s.Columns) > 0 {
 		return !slices.ContainsFunc(s.Columns, func(name string) bool { return after.Schema.Column(name) != nil }), nil
 	}
+	if addsRows, err := s.addsRows(ctx); !addsRows || err != nil {
+		return false, err
+	}
 	// Our fragments would have taken ids in the gap. If every such id is still there, they are all someone else's.
 	var firstID uint64
 	if older := l.Versions[:len(l.Versions)-len(l.After(before))]; len(older) > 0 {
@@ -213,17 +219,40 @@ func (s *search) absentFromGap(ctx context.Context, l *Listing, before uint64, a
 	return present == after.NextFragmentID(), nil
 }
 
+// addsRows reports whether the commit is known to make fragments, if need be from the transaction of an attempt.
+func (s *search) addsRows(ctx context.Context) (bool, error) {
+	if s.AddsRows {
+		return true, nil
+	}
+	attempts, err := s.attempts(ctx)
+	if len(attempts) == 0 || err != nil {
+		return false, err
+	}
+	data, err := storage.ReadAll(ctx, s.table.Store, s.transactionKey(attempts[0]))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, errStale
+	}
+	var attempt Change
+	return attempt.fill(data) && (attempt.Operation == Append || attempt.Operation == Overwrite), err
+}
+
+// attempts returns the versions on which the commit has been tried, as far as their transaction files remain.
+func (s *search) attempts(ctx context.Context) (readVersions []uint64, err error) {
+	infos, err := s.table.Store.List(ctx, manifest.TransactionsDir)
+	for _, info := range infos {
+		if read, uuid, ok := manifest.ParseTransactionName(path.Base(info.Key)); ok && uuid == s.UUID {
+			readVersions = append(readVersions, read)
+		}
+	}
+	return readVersions, err
+}
+
 // untried reports whether no attempt can have made a removed version. Each attempt first writes a transaction file,
 // and clean-up removes that only together with the data files that no remaining version names.
 func (s *search) untried(ctx context.Context, l *Listing) (bool, error) {
-	infos, err := s.table.Store.List(ctx, manifest.TransactionsDir)
-	if err != nil {
+	attempts, err := s.attempts(ctx)
+	if err != nil || slices.ContainsFunc(attempts, func(read uint64) bool { return read < l.Latest() && !l.Has(read+1) }) {
 		return false, err
-	}
-	for _, info := range infos {
-		if read, uuid, ok := manifest.ParseTransactionName(path.Base(info.Key)); ok && uuid == s.UUID && read < l.Latest() && !l.Has(read+1) {
-			return false, nil
-		}
 	}
 	err = Each(ctx, s.Files, func(ctx context.Context, name string) error {
 		_, err := s.table.data.Stat(ctx, name)

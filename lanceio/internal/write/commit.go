@@ -60,7 +60,7 @@ func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties
 
 func (c *commit) request(uuid string, properties map[string]string) *table.Commit {
 	request := &table.Commit{
-		Identity:   table.Identity{UUID: uuid, ReadVersion: c.ReadVersion},
+		Identity:   table.Identity{UUID: uuid, ReadVersion: c.ReadVersion, AddsRows: c.Mode != AddColumns},
 		Origin:     c.Origin,
 		Properties: map[string]string{},
 		Check:      c.check,
@@ -75,8 +75,10 @@ func (c *commit) request(uuid string, properties map[string]string) *table.Commi
 	case Append:
 		request.Apply = c.append
 	case AddColumns:
-		_, added := c.splitColumns()
-		request.Apply, request.Columns = (&columnCommit{commit: c}).apply, added.Names()
+		request.Apply = (&columnCommit{commit: c}).apply
+		if replaced, added := c.splitColumns(); len(replaced.Fields) == 0 {
+			request.Columns = added.Names()
+		}
 	default:
 		request.Apply = c.overwrite
 	}

@@ -35,6 +35,9 @@ func (p *Plan) finalConflict(latest *manifest.Manifest, since []*table.Change) *
 		if p.Mode == Overwrite {
 			conflict = change.Opaque()
 		}
+		if conflict == nil && p.RequireUnchanged && change.Operation.ChangesData() {
+			conflict = change.Final("it changed the rows that this overwrite was computed from, and would be undone")
+		}
 		if conflict != nil {
 			return conflict
 		}

@@ -29,6 +29,7 @@ const (
 // Params are the storable parts of lanceio.WriteParams, which documents them.
 type Params struct {
 	ReadVersion            uint64
+	RequireUnchanged       bool
 	Limits                 Limits
 	DataStorageVersion     string
 	EnableStableRowIDs     bool
@@ -74,6 +75,8 @@ func (p Params) check(mode Mode) error {
 		return failure.Invalid.Errorf("a new dataset has no version %d to read", p.ReadVersion)
 	case mode != AddColumns && (p.ReplaceColumns || p.InputColumns != nil):
 		return failure.Invalid.Errorf("InputColumns and ReplaceColumns apply to %s, not to %s", AddColumns, mode)
+	case mode != Overwrite && p.RequireUnchanged:
+		return failure.Invalid.Errorf("RequireUnchanged applies to %s, not to %s", Overwrite, mode)
 	case len(p.TargetBases) > 0 && len(p.TargetBaseNamesOrPaths) > 0:
 		return failure.Invalid.Errorf("give target_bases or target_base_names_or_paths, not both")
 	}

@@ -64,6 +64,8 @@ type settings struct {
 	NeedsBucket  bool `json:"needs_bucket,omitempty"`
 	NeedsHandler bool `json:"needs_commit_handler,omitempty"`
 
+	RequireUnchanged bool `json:"require_unchanged,omitempty"`
+
 	// For a new dataset.
 	StableRowIDs bool              `json:"stable_row_ids,omitempty"`
 	V1Names      bool              `json:"v1_manifest_names,omitempty"`
@@ -93,7 +95,7 @@ func NewPlan(ctx context.Context, uri string, mode Mode, source *arrow.Schema, p
 	}
 	p := &Plan{Local: local, settings: settings{
 		Format: planFormat, URI: t.URI, Mode: mode, Properties: params.TransactionProperties, SkipCleanup: params.SkipAutoCleanup,
-		NeedsBucket: local.Access.Bucket != nil, NeedsHandler: local.Access.Publish != nil,
+		NeedsBucket: local.Access.Bucket != nil, NeedsHandler: local.Access.Publish != nil, RequireUnchanged: params.RequireUnchanged,
 	}}
 	p.setLimits(params.Limits)
 	listing, err := t.List(ctx)

@@ -3,6 +3,7 @@ package dataset
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -142,6 +143,31 @@ func (s *Scanner) bind(ctx context.Context, survivors []member, surveys []*surve
 		return nil, err
 	}
 	return newQuery(s.selection(), schema)
+}
+
+// Stamp is the state of one of a scan's inputs.
+type Stamp struct {
+	// Name is a file's URI, or the ID of a fragment of a Lance dataset.
+	Name string
+	// State differs whenever the rows that the scan takes from the input may.
+	State string
+}
+
+// Stamps lists the inputs that survive partition pruning. It opens none of them.
+func (s *Scanner) Stamps() ([]Stamp, error) {
+	survivors, err := s.prune()
+	columns := s.options.Columns
+	if columns != nil {
+		columns = append(slices.Clip(columns), s.selection().filterColumns()...)
+	}
+	stamps := make([]Stamp, len(survivors))
+	for i, m := range survivors {
+		stamps[i] = Stamp{m.URI, m.Stamp}
+		if table := s.dataset.origin.table; table != nil {
+			stamps[i] = Stamp{strconv.FormatUint(m.ID, 10), table.Fingerprint(m.ID, columns) + m.Deletions}
+		}
+	}
+	return stamps, err
 }
 
 // Reader streams the rows in order. It does no I/O until it is asked for a batch or its schema,

@@ -57,6 +57,9 @@ func (s *Source) Schema() *arrow.Schema { return s.query.output }
 // Version returns the pinned version of a Lance dataset, and 0 for files.
 func (s *Source) Version() uint64 { return s.data.TableVersion }
 
+// TableURI returns the location of a Lance dataset, and "" for files. For a tag on a branch, it is the branch's folder.
+func (s *Source) TableURI() string { return s.data.TableURI }
+
 // MarshalJSON implements [json.Marshaler]. It fails for a dataset that was opened with [Options.Bucket],
 // which another process could not reach.
 func (s *Source) MarshalJSON() ([]byte, error) {

@@ -14,6 +14,11 @@ type StageResult struct {
 	Version uint64 `json:"version"`
 	// Committed is false when the stage had nothing to write, and so added no version.
 	Committed bool `json:"committed"`
+	// Skipped is set when another run committed the stage. The other fields then describe that commit.
+	Skipped bool `json:"skipped"`
+	// SourceChanged is set when the source is no longer what the stage read: it was skipped, or kept an earlier pin.
+	// A warning says what it has not read.
+	SourceChanged bool `json:"source_changed"`
 	// SourceVersion is the pinned version of a Lance source, and nil for files.
 	SourceVersion *uint64 `json:"source_version"`
 	// RowsRead counts the rows that passed the read block's filter and limit.
@@ -62,6 +67,8 @@ type StageProgress struct {
 	BytesDone int64 `json:"bytes_done"`
 	// Version is set once the stage is done.
 	Version uint64 `json:"version,omitempty"`
+	// Skipped is set when it is done because another run committed it.
+	Skipped bool `json:"skipped,omitempty"`
 }
 
 // StageState is the phase that a stage is in.

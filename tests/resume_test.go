@@ -139,6 +139,7 @@ func TestIDIsAnIdempotencyKeyAndANameIsNot(t *testing.T) {
 	first := decode[pipeline.Result](w.startRun(job, "--id", "2026-01-01"))
 	require.Equal(t, "2026-01-01", first.Job)
 	w.remove(".lanceflow")
+	first.Stages[0].Skipped = true
 	require.Equal(t, first.Stages, w.run(job, "--id", "2026-01-01"))
 	require.Contains(t, w.fails(strings.Replace(job, "uri: in", "uri: in, max_rows: 1", 1), "--id", "2026-01-01"), `"daily"`)
 	require.EqualValues(t, 2, latestVersion(t, uri))

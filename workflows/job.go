@@ -53,11 +53,8 @@ func runPipeline(ctx workflow.Context, input json.RawMessage, options protocol.R
 }
 
 func (j *job) run(ctx workflow.Context, options protocol.RunOptions) (*pipeline.Result, error) {
-	request := protocol.OpenRequest{
-		Pipeline: j.pipeline,
-		Request:  cmp.Or(options.Request, workflow.GetInfo(ctx).FirstRunID),
-		Fresh:    options.Fresh,
-	}
+	request := protocol.OpenRequest{Pipeline: j.pipeline, Fresh: options.Fresh}
+	request.Request, request.Retries = requestOf(workflow.GetInfo(ctx), options)
 	j.update(ctx, 0, func(p *pipeline.StageProgress) { p.State = pipeline.StagePlanning })
 	var opened protocol.Opened
 	if err := call(ctx, j.pipeline.Stages[0], "check the pipeline and plan", protocol.OpenJob, request, &opened); err != nil {
@@ -94,6 +91,18 @@ func (j *job) run(ctx workflow.Context, options protocol.RunOptions) (*pipeline.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	err := call(ctx, j.pipeline.Stages[0], "record the job as completed", protocol.FinishJob, protocol.FinishRequest{Job: j.ref, End: end}, nil)
 	return end.Result, err
+}
+
+// requestOf names what a run is asked to do. A retry or a reset must not begin a second job, and each tick of
+// a cron schedule must, although they all share their first run ID and their arguments.
+func requestOf(info *workflow.Info, options protocol.RunOptions) (request, retries string) {
+	if info.CronSchedule == "" {
+		return cmp.Or(options.Request, info.FirstRunID), ""
+	}
+	if info.Attempt > 1 {
+		retries = info.ContinuedExecutionRunID
+	}
+	return info.OriginalRunID, retries
 }
 
 // pinFor returns the version that an earlier stage left the stage's source at, or 0.

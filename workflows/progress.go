@@ -16,7 +16,7 @@ func (j *job) update(ctx workflow.Context, position int, change func(*pipeline.S
 func (j *job) stageDone(ctx workflow.Context, result pipeline.StageResult) {
 	j.update(ctx, len(j.results), func(p *pipeline.StageProgress) {
 		*p = pipeline.StageProgress{
-			Name: p.Name, State: pipeline.StageDone, Version: result.Version, Bytes: p.Bytes, BytesDone: p.Bytes,
+			Name: p.Name, State: pipeline.StageDone, Skipped: result.Skipped, Version: result.Version, Bytes: p.Bytes, BytesDone: p.Bytes,
 			Shards: result.Shards, ShardsDone: result.Shards, ShardsReused: result.ShardsReused,
 			RowsRead: result.RowsRead, RowsWritten: result.RowsWritten,
 		}

@@ -71,7 +71,7 @@ func (s *stageRun) execute(ctx workflow.Context, planned *protocol.Planned) (*pi
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	s.enter(ctx, pipeline.StageCommitting)
 	var result pipeline.StageResult
-	request := protocol.CommitRequest{Plan: planned.Plan, Position: s.position, Definition: definition.Digest(s.stage), Tally: tally}
+	request := protocol.CommitRequest{Plan: planned.Plan, Position: s.position, Definition: definition.Digest(s.stage), Tally: tally, Job: s.job.ref, Stage: &s.stage}
 	return &result, s.call(ctx, "commit", protocol.CommitStage, request, &result)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -141,4 +142,19 @@ func TestOutdatedPlanIsMadeAgain(t *testing.T) {
 	s.commitError = func(int) error { return failed(string(protocol.PlanOutdated)) }
 	require.ErrorContains(t, s.run(1), "changed under 6 plans in a row")
 	require.Equal(t, maxRounds, s.plans)
+}
+
+func TestCronTicksAreRequestsOfTheirOwn(t *testing.T) {
+	for _, c := range []struct {
+		cron                    string
+		attempt                 int32
+		given, request, retries string
+	}{
+		{"", 1, "", "first", ""}, {"", 2, "", "first", ""}, {"", 1, "given", "given", ""},
+		{"@hourly", 1, "given", "original", ""}, {"@hourly", 2, "", "original", "previous"},
+	} {
+		info := &workflow.Info{CronSchedule: c.cron, Attempt: c.attempt, FirstRunID: "first", OriginalRunID: "original", ContinuedExecutionRunID: "previous"}
+		request, retries := requestOf(info, protocol.RunOptions{Request: c.given})
+		require.Equal(t, []string{c.request, c.retries}, []string{request, retries})
+	}
 }

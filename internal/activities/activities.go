@@ -117,11 +117,15 @@ func (a *Activities) openJob(ctx context.Context, request protocol.OpenRequest) 
 	opened, err := a.engine.OpenJob(ctx, request)
 	if err == nil {
 		abridge(opened.Done...)
+		for i := 0; opened.Completed != nil && i < len(opened.Completed.Stages); i++ {
+			abridge(&opened.Completed.Stages[i])
+		}
 	}
 	return opened, err
 }
 
 func (a *Activities) planStage(ctx context.Context, request protocol.PlanRequest) (*protocol.Planned, error) {
+	request.Run = activity.GetInfo(ctx).WorkflowExecution.RunID
 	planned, err := a.engine.PlanStage(ctx, request)
 	if err == nil {
 		abridge(planned.Done)
@@ -149,9 +153,10 @@ func (a *Activities) runShard(ctx context.Context, request protocol.ShardRequest
 }
 
 func (a *Activities) commitStage(ctx context.Context, request protocol.CommitRequest) (*pipeline.StageResult, error) {
+	request.Run = activity.GetInfo(ctx).WorkflowExecution.RunID
 	result, err := a.engine.CommitStage(ctx, request)
-	if err == nil {
-		abridge(result)
+	abridge(result)
+	if err == nil && !result.Skipped {
 		activity.GetMetricsHandler(ctx).Counter("lanceflow_commits").Inc(1)
 		activity.GetLogger(ctx).Info("Stage committed", "stage", result.Name, "uri", result.URI, "version", result.Version)
 	}

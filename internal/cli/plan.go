@@ -128,6 +128,7 @@ func (s plannedStage) print(out io.Writer) {
 	fmt.Fprintf(out, "Stage %s: %s %s\n", s.Name, s.Mode, s.URI)
 	if s.Committed != nil {
 		fmt.Fprintf(out, "  Already committed, as version %d.\n", s.Committed.Version)
+		printWarnings(out, s.Committed.Warnings)
 		return
 	}
 	printFields(out, "Reads", s.InputSchema)
@@ -137,7 +138,11 @@ func (s plannedStage) print(out io.Writer) {
 	} else {
 		s.printShards(out)
 	}
-	for _, warning := range s.Warnings {
+	printWarnings(out, s.Warnings)
+}
+
+func printWarnings(out io.Writer, warnings []string) {
+	for _, warning := range warnings {
 		fmt.Fprintln(out, "  Warning:", warning)
 	}
 }

@@ -138,6 +138,10 @@ func (r *run) printResult(result pipeline.Result) error {
 }
 
 func describeResult(stage pipeline.StageResult) string {
+	if stage.Skipped {
+		return text.Terminal(fmt.Sprintf("%s: skipped, because another run had finished it (%s, version %d of %s)",
+			stage.Name, count(stage.RowsWritten, "row"), stage.Version, stage.URI))
+	}
 	if !stage.Committed {
 		return text.Terminal(fmt.Sprintf("%s: nothing to write; %s stays at version %d", stage.Name, stage.URI, stage.Version))
 	}

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/lanceflow/lanceflow/internal/overview"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
@@ -41,7 +42,7 @@ func (s *jobStatus) complete(result pipeline.Result) {
 	s.State, s.Result, s.Stages = jobCompleted, &result, nil
 	for _, stage := range result.Stages {
 		s.Stages = append(s.Stages, pipeline.StageProgress{
-			Name: stage.Name, State: pipeline.StageDone, Version: stage.Version,
+			Name: stage.Name, State: pipeline.StageDone, Skipped: stage.Skipped, Version: stage.Version,
 			Shards: stage.Shards, ShardsDone: stage.Shards, ShardsReused: stage.ShardsReused,
 			RowsRead: stage.RowsRead, RowsWritten: stage.RowsWritten,
 		})
@@ -163,7 +164,7 @@ func (s *jobStatus) print(out io.Writer) error {
 		if stage.Version > 0 {
 			version = fmt.Sprint(stage.Version)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d/%d\t%d\t%d\t%s\t%s\t%s\n", stage.Name, stage.State, stage.ShardsDone, stage.Shards,
+		fmt.Fprintf(table, "%s\t%s\t%d/%d\t%d\t%d\t%s\t%s\t%s\n", stage.Name, overview.State(stage), stage.ShardsDone, stage.Shards,
 			stage.ShardsReused, stage.ShardsFailed, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
 	}
 	err := table.Flush()

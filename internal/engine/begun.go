@@ -24,32 +24,47 @@ type begunStage struct {
 	ref     ledger.StageRef
 	stage   *ledger.Stage
 	outcome *ledger.Outcome
+	// unreachable is why the outcome could not be read from a place that is no longer a target. It then looks open.
+	unreachable error
 }
 
-// begunStages reads each stage's outcome. With look set, it first looks for commits that were claimed.
-func begunStages(ctx context.Context, job *ledger.Job, ref ledger.JobRef, look bool) (begun, error) {
-	refs, err := job.Stages(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
+// begunStages reads each stage's outcome. With look set, it first looks for commits that the outcome lacks.
+func begunStages(ctx context.Context, refs []ledger.StageRef, needed targets, look bool) (begun, error) {
 	stages := make(begun, len(refs))
-	err = each(ctx, len(refs), func(ctx context.Context, i int) (err error) {
+	err := each(ctx, len(refs), func(ctx context.Context, i int) (err error) {
 		s := begunStage{ref: refs[i]}
-		if s.stage, err = ledger.OpenStage(ctx, s.ref); err != nil {
-			return err
-		}
-		if look {
-			s.outcome, err = settle(ctx, s.stage)
-		} else {
+		if s.stage, err = ledger.OpenStage(ctx, s.ref); err == nil && look {
+			s.outcome, err = settleUnrecorded(ctx, s.stage)
+		} else if err == nil {
 			s.outcome, err = s.stage.Outcome(ctx)
 		}
+		if err != nil {
+			s.outcome, s.unreachable = &ledger.Outcome{}, err
+		}
 		stages[i] = s
-		return err
+		return needed.needed(ctx, s.ref.Target, err)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return stages, nil
+}
+
+func (b begun) warnings() (warnings []string) {
+	for _, s := range b {
+		if s.unreachable != nil {
+			warnings = append(warnings, fmt.Sprintf("stage %q once wrote to %s, where it may have left files: %v", s.ref.Name, s.ref.Target, s.unreachable))
+		}
+	}
+	return warnings
+}
+
+// uuids returns those of the job's own transactions.
+func (b begun) uuids() (uuids []string) {
+	for _, s := range b {
+		uuids = append(uuids, s.ref.TransactionUUID())
+	}
+	return uuids
 }
 
 func (b begun) done(name string) *begunStage {
@@ -61,18 +76,33 @@ func (b begun) done(name string) *begunStage {
 	return nil
 }
 
-// open returns a stage's unfinished records, if it has any, and the generation that it works in.
-func (b begun) open(stage pipeline.Stage) (current *ledger.Stage, generation int) {
+// place is where a stage stands in its target.
+type place struct {
+	// current is its unfinished records, if it has any, and moved is set if they came from another folder.
+	current *begunStage
+	moved   bool
+	// generation counts the times that it was abandoned.
+	generation int
+}
+
+func (b begun) place(ctx context.Context, stage pipeline.Stage) (p place, err error) {
+	anyMoved := false
 	for _, s := range b {
-		switch {
-		case s.ref.Name != stage.Name || s.ref.Target != stage.Write.URI:
+		if s.ref.Name != stage.Name || s.ref.Target != stage.Write.URI {
+			continue
+		}
+		moved, err := s.stage.Moved(ctx)
+		switch anyMoved = anyMoved || moved; {
+		case err != nil:
+			return p, err
 		case s.outcome.Abandoned:
-			generation++
-		default:
-			current = s.stage
+			p.generation++
+		case p.current == nil || !moved:
+			p.current, p.moved = &s, moved
 		}
 	}
-	return current, generation
+	p.moved = p.moved || p.current == nil && anyMoved
+	return p, nil
 }
 
 // settle returns a stage's outcome, having closed it if one of its claims has landed.
@@ -91,6 +121,39 @@ func settle(ctx context.Context, stage *ledger.Stage) (*ledger.Outcome, error) {
 		}
 	}
 	return outcome, nil
+}
+
+// settleUnrecorded is [settle] for a target that may be a copy, or a restored backup, which took the
+// stage's records before its claim and the dataset after its commit.
+func settleUnrecorded(ctx context.Context, stage *ledger.Stage) (*ledger.Outcome, error) {
+	outcome, err := settle(ctx, stage)
+	if err != nil || outcome.Closed() {
+		return outcome, err
+	}
+	first, err := ledger.LoadPlan[header](ctx, stage, 1)
+	if ledger.Lost(err) {
+		return outcome, nil
+	} else if err != nil {
+		return nil, err
+	}
+	h := &first.Header
+	version, err := sink.FirstNaming(ctx, stage.Target(), h.Sink.ReadVersion(), func(name string) bool { return stage.AttemptOf(name) != "" })
+	if version == 0 || err != nil {
+		return outcome, err
+	}
+	// A twin may have claimed and committed since.
+	if outcome, err = settle(ctx, stage); err != nil || outcome.Closed() {
+		return outcome, err
+	}
+	claim := h.newClaim()
+	claim.Position, claim.Definition = h.Position, definition.Digest(h.Stage)
+	claim.Result.Warnings = []string{"its rows were not counted: the job's records here were copied before its commit"}
+	number, _, err := stage.Claim(ctx, claim)
+	if err != nil {
+		return nil, err
+	}
+	claim.Result.Version, claim.Result.Committed = version, true
+	return stage.Complete(ctx, ledger.Done{Claim: number, Unrecorded: true, Result: claim.Result})
 }
 
 // excuseDoubt returns err, unless that says that clean-up has left a claim's outcome unknown for good,
@@ -166,7 +229,8 @@ func resultOf(outcome *ledger.Outcome, position int, definition string) (*pipeli
 	if err := refuseAbandoned(outcome); err != nil {
 		return nil, err
 	}
-	if claim := outcome.Claim(outcome.Done.Claim); claim.Position != position || claim.Definition != definition {
+	// It moves up when a stage before it, which the job no longer knows, is removed.
+	if claim := outcome.Landed(); claim.Position < position || claim.Definition != definition {
 		return nil, editedStage(outcome.Done.Result)
 	}
 	return &outcome.Done.Result, nil
@@ -184,22 +248,4 @@ func refuseAbandoned(outcome *ledger.Outcome) error {
 		return errAbandoned
 	}
 	return nil
-}
-
-// tidy abandons a stage that cannot commit any more, and sweeps it if it is then closed.
-func tidy(ctx context.Context, stage *ledger.Stage) error {
-	if _, err := settle(ctx, stage); err != nil {
-		if _, permanent := failure.KindOf(err); permanent {
-			return nil // nobody can tell whether it committed, so its files stay
-		}
-		return err
-	}
-	outcome, err := stage.Abandon(ctx)
-	if err != nil {
-		return err
-	}
-	if work, err := stage.HasWork(ctx); !work || err != nil {
-		return err
-	}
-	return stage.Sweep(ctx, outcome)
 }

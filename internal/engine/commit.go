@@ -34,13 +34,22 @@ func (e *Engine) CommitStage(ctx context.Context, request protocol.CommitRequest
 			// A twin may have committed, and cleaned the receipts away under us.
 			if now, _ := stage.Outcome(ctx); now != nil && now.Done != nil {
 				outcome, err = now, nil
+			} else if _, permanent := failure.KindOf(err); permanent && now != nil && !now.Closed() && !isKind(err, protocol.PlanOutdated) {
+				markFailed(ctx, stage, request.Plan)
 			}
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return resultOf(outcome, request.Position, request.Definition)
+	result, err := resultOf(outcome, request.Position, request.Definition)
+	if err != nil {
+		return nil, err
+	}
+	if claim := outcome.Landed(); claim.Run != "" && claim.Run != request.Run && request.Stage != nil {
+		result = skipped(ctx, *request.Stage, *result, claim.Input, ownUUIDs(ctx, request.Job))
+	}
+	return result, nil
 }
 
 func (e *Engine) commit(ctx context.Context, stage *ledger.Stage, request protocol.CommitRequest) (*ledger.Outcome, error) {
@@ -56,7 +65,7 @@ func (e *Engine) commit(ctx context.Context, stage *ledger.Stage, request protoc
 	if err != nil {
 		return nil, err
 	}
-	claim.Position, claim.Definition = request.Position, request.Definition
+	claim.Position, claim.Definition, claim.Run = request.Position, request.Definition, request.Run
 	number, outcome, err := stage.Claim(ctx, claim)
 	if err == nil && len(outcome.Claims) > 1 {
 		// An earlier claim may have landed at or below the version that this plan searches from.
@@ -102,7 +111,10 @@ func (p *plan) refused(ctx context.Context, stage *ledger.Stage, claim int, refu
 		return protocol.PlanOutdated.Errorf("%w", refusal)
 	}
 	if refusal.RowsReplaced && p.Header.addsColumns() {
-		return startOverIfReplaced(ctx, &replacedError{refusal, stage})
+		return startOverIfReplaced(ctx, &replacedError{refusal, stage, p.Header.Stage.Read.Version != ""})
+	}
+	if p.Header.Sink.FromTarget && (p.Header.readsTarget() && p.Header.Stage.Read.Version == "" || p.Header.Source.Version() == 0) {
+		return failure.Conflict.Errorf("%w; nothing was published, and the next run starts from the latest version", refusal)
 	}
 	return failure.Conflict.Errorf("%w", refusal)
 }
@@ -175,16 +187,24 @@ func (p *plan) requireFragments(ctx context.Context, units []*entry) error {
 	return nil
 }
 
-// claim sums up the receipts, and refuses a stage whose totals rule out a commit.
-func (p *plan) claim(receipts []receipt) (ledger.Claim, []sink.File, error) {
-	h, write := &p.Header, p.Header.Stage.Write
+// newClaim fills in what the plan alone decides.
+func (h *header) newClaim() ledger.Claim {
+	write := h.Stage.Write
 	result := pipeline.StageResult{
-		Name: h.Stage.Name, URI: write.URI, Shards: h.Shards, ShardsReused: h.Reused, Scan: pipeline.ScanStats(h.Scan), Warnings: h.Warnings,
+		Name: h.Stage.Name, URI: write.URI, Shards: h.Shards, ShardsReused: h.Reused, Scan: pipeline.ScanStats(h.Scan),
+		SourceChanged: h.SourceChanged, Warnings: h.Warnings,
 	}
 	if version := h.Source.Version(); version != 0 {
 		result.SourceVersion = &version
 	}
-	claim := ledger.Claim{Format: write.Format, Mode: write.Mode.Kind, ReadVersion: p.sink.ReadVersion()}
+	return ledger.Claim{Format: write.Format, Mode: write.Mode.Kind, ReadVersion: h.Sink.ReadVersion(), Input: h.Read, Result: result}
+}
+
+// claim sums up the receipts, and refuses a stage whose totals rule out a commit.
+func (p *plan) claim(receipts []receipt) (ledger.Claim, []sink.File, error) {
+	h := &p.Header
+	claim := h.newClaim()
+	result := claim.Result
 	var files []sink.File
 	var total steps.Report
 	var omitted int64

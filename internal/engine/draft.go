@@ -17,6 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/sink"
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -32,6 +33,10 @@ type draft struct {
 	reads  []string
 	rows   *arrow.Schema
 	sink   *sink.Sink
+	// earlier are the job's stages so far.
+	earlier begun
+	// setVersion is that of a set of files which the stage overwrites and may read, from before it was listed.
+	setVersion uint64
 }
 
 // earlierPlan is what planning again takes over from the stage's last plan.
@@ -40,13 +45,17 @@ type earlierPlan struct {
 	header *header
 	// finished are the shards that have receipts.
 	shards, finished []dataset.Shard
+	// failed is set if work on it failed, and stalled if it was a resume that finished no shard.
+	failed, stalled bool
 }
 
-func (e *Engine) lastPlan(ctx context.Context, stage *ledger.Stage) (earlierPlan, error) {
-	earlier := earlierPlan{stage: stage}
-	if stage == nil {
-		return earlier, nil
+func (e *Engine) lastPlan(ctx context.Context, stages begun, definition pipeline.Stage) (earlier earlierPlan, err error) {
+	place, err := stages.place(ctx, definition)
+	if place.current == nil || err != nil {
+		return earlier, err
 	}
+	stage := place.current.stage
+	earlier.stage = stage
 	number, err := stage.LatestPlan(ctx)
 	if number == 0 || err != nil {
 		return earlier, err
@@ -60,12 +69,17 @@ func (e *Engine) lastPlan(ctx context.Context, stage *ledger.Stage) (earlierPlan
 	if err != nil && !ledger.Lost(err) { // without it, receipts are still found by their keys
 		return earlier, err
 	}
+	if earlier.failed, err = stage.HasFailed(ctx, number); err != nil {
+		return earlier, err
+	}
 	receipts, err := stage.Receipts(ctx)
+	earlier.stalled = number > 1
 	for _, entry := range entries {
 		earlier.shards = append(earlier.shards, *entry.Shard)
 		for _, unit := range entry.units() {
-			if _, found := receipts[unit.Receipt.Key]; found {
+			if generation, found := receipts[unit.Receipt.Key]; found {
 				earlier.finished = append(earlier.finished, *unit.Shard)
+				earlier.stalled = earlier.stalled && (unit.Reused != nil || generation < unit.Receipt.Generation)
 			}
 		}
 	}
@@ -100,11 +114,17 @@ func (p earlierPlan) sameInput(stage pipeline.Stage, schema *arrow.Schema) (pipe
 }
 
 // draftSource pins and divides a stage's source, and checks the steps against it.
-func draftSource(ctx context.Context, request protocol.PlanRequest, earlier earlierPlan) (*draft, error) {
+func draftSource(ctx context.Context, request protocol.PlanRequest, stages begun, earlier earlierPlan) (_ *draft, err error) {
 	stage := request.Stage
-	d := &draft{header: header{Stage: stage, Pin: request.Pin}}
-	var err error
-	if d.source, err = openSource(ctx, request, earlier); err != nil {
+	d := &draft{header: header{Stage: stage, Position: request.Position, Pin: request.Pin}, earlier: stages}
+	if write := stage.Write; d.overwrites() && write.Format == pipeline.FormatLanceFiles &&
+		slices.ContainsFunc(stage.Read.URI, func(uri string) bool { return reaches(storage.Real(uri), storage.Real(write.URI)) }) {
+		if d.setVersion, err = sink.Version(ctx, write); err != nil {
+			return nil, err
+		}
+	}
+	var isPinned bool
+	if d.source, isPinned, err = openSource(ctx, request, earlier); err != nil {
 		return nil, err
 	}
 	options, input, err := d.scan(ctx, earlier)
@@ -123,6 +143,10 @@ func draftSource(ctx context.Context, request protocol.PlanRequest, earlier earl
 	if err != nil {
 		return nil, err
 	}
+	if table := planned.Source.TableURI(); d.addsColumns() && !storage.SamePlace(table, stage.Write.URI) {
+		return nil, failure.Invalid.Errorf("read.version: the tag %q is on a branch, and columns computed there cannot be added to the main line; "+
+			"to add them to the branch, read and write %s", stage.Read.Version, table)
+	}
 	d.Source, d.shards, d.Shards, d.Scan = planned.Source, planned.Shards, len(planned.Shards), planned.Stats
 	if d.addsColumns() && slices.ContainsFunc(d.shards, func(shard dataset.Shard) bool { return len(shard.Fragments()) > 1 }) {
 		if d.byFragment, err = shardPerFragment(ctx, scanner); err != nil {
@@ -140,7 +164,16 @@ func draftSource(ctx context.Context, request protocol.PlanRequest, earlier earl
 		return nil, err
 	}
 	d.Input, d.rows = arrowx.MarshalSchema(input), program.Schema()
-	return d, nil
+	if err := d.recordInput(); err != nil || d.addsColumns() { // which counts the rows that it leaves as pending
+		return d, err
+	}
+	if version := d.Source.Version(); d.Pin != 0 && version != d.Pin && stage.Read.Version == "" && !d.readsTarget() {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("it reads version %d of %s, having failed on version %d, which an earlier stage committed", version, d.Read.Table, d.Pin))
+	}
+	if isPinned {
+		err = d.noteDrift(ctx)
+	}
+	return d, err
 }
 
 func shardPerFragment(ctx context.Context, scanner *dataset.Scanner) (map[uint64]*dataset.Shard, error) {
@@ -202,8 +235,12 @@ func scanKnown(stage pipeline.Stage, schema *arrow.Schema) (options dataset.Scan
 }
 
 // planSink checks the target as it is now.
-func (d *draft) planSink(ctx context.Context) (err error) {
-	if d.sink, err = sink.Plan(ctx, d.Stage.Write, d.rows, sink.Basis{Version: d.Source.Version(), Inputs: d.reads}); err != nil {
+func (d *draft) planSink(ctx context.Context) error {
+	basis, err := d.basis(ctx)
+	if err != nil {
+		return err
+	}
+	if d.sink, err = sink.Plan(ctx, d.Stage.Write, d.rows, basis); err != nil {
 		return err
 	}
 	d.Sink, d.Warnings = d.sink.Layout(), append(d.Warnings, d.sink.Warnings()...)
@@ -222,8 +259,12 @@ func (d *draft) planSink(ctx context.Context) (err error) {
 	return nil
 }
 
-func draftStage(ctx context.Context, request protocol.PlanRequest, earlier earlierPlan) (*draft, error) {
-	d, err := draftSource(ctx, request, earlier)
+func (e *Engine) draftStage(ctx context.Context, request protocol.PlanRequest, stages begun) (*draft, error) {
+	earlier, err := e.lastPlan(ctx, stages, request.Stage)
+	if err != nil {
+		return nil, err
+	}
+	d, err := draftSource(ctx, request, stages, earlier)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -30,26 +31,42 @@ func Collect(ctx context.Context, target string, cutoff time.Time, dryRun bool) 
 	if err != nil {
 		return collection, err
 	}
-	for _, stage := range stages {
-		leftovers, reason, err := collectable(ctx, stage, cutoff, dryRun)
-		if err == nil && !dryRun {
+	temporaries, err := ledger.Temporaries(ctx, target)
+	if err != nil {
+		return collection, err
+	}
+	remove := func(leftovers []ledger.Leftover) (err error) {
+		leftovers = slices.DeleteFunc(leftovers, func(leftover ledger.Leftover) bool { return leftover.Modified.After(cutoff) })
+		if !dryRun {
 			err = ledger.Remove(ctx, leftovers)
+		}
+		if err == nil {
+			collection.Removed = append(collection.Removed, leftovers...)
+		}
+		return err
+	}
+	if err := remove(temporaries); err != nil {
+		return collection, err
+	}
+	for i, count := 0, len(stages); i < len(stages); i++ {
+		leftovers, reason, err := collectable(ctx, stages[i], cutoff, dryRun)
+		if _, permanent := failure.KindOf(err); permanent && !isKind(err, storage.Denied) {
+			reason, err = err.Error(), nil
+		} else if storage.IsFull(err) && i < count {
+			stages = append(stages, stages[i]) // the others may make room for its records
+			continue
+		}
+		if err == nil {
+			err = remove(leftovers)
 		}
 		if err != nil {
 			return collection, err
 		}
-		collection.Removed = append(collection.Removed, leftovers...)
 		if reason != "" {
-			collection.Kept = append(collection.Kept, Kept{stage.URI(), reason})
+			collection.Kept = append(collection.Kept, Kept{stages[i].URI(), reason})
 		}
 	}
-	temporaries, err := ledger.Temporaries(ctx, target)
-	temporaries = slices.DeleteFunc(temporaries, func(leftover ledger.Leftover) bool { return leftover.Modified.After(cutoff) })
-	if err == nil && !dryRun {
-		err = ledger.Remove(ctx, temporaries)
-	}
-	collection.Removed = append(collection.Removed, temporaries...)
-	return collection, err
+	return collection, nil
 }
 
 // requireFolder keeps a mistyped target from passing for a clean one.
@@ -70,30 +87,30 @@ func collectable(ctx context.Context, stage *ledger.Stage, cutoff time.Time, dry
 	recent := func(leftover ledger.Leftover) bool { return leftover.Modified.After(cutoff) }
 	outcome, err := stage.Outcome(ctx)
 	if err == nil && !dryRun {
-		outcome, err = settle(ctx, stage)
+		outcome, err = settleUnrecorded(ctx, stage)
 	}
-	if _, permanent := failure.KindOf(err); permanent {
-		return nil, err.Error(), nil
-	} else if err != nil {
+	if err != nil {
 		return nil, "", err
 	}
-	if !outcome.Closed() {
-		if len(outcome.Live()) > 0 {
-			return nil, mayCommit, nil
-		}
-		if leftovers, err = stage.Leftovers(ctx, nil); err != nil {
-			return nil, "", err
-		} else if slices.ContainsFunc(leftovers, recent) {
-			return nil, "it was active too recently", nil
-		} else if dryRun || len(leftovers) == 0 {
-			return leftovers, "", nil
-		}
-		if outcome, err = stage.Abandon(ctx); err != nil {
-			return nil, "", err
-		} else if !outcome.Closed() {
-			return nil, mayCommit, nil
-		}
+	if !outcome.Closed() && len(outcome.Live()) > 0 {
+		return nil, mayCommit, nil
 	}
-	leftovers, err = stage.Leftovers(ctx, outcome.Keeps())
-	return slices.DeleteFunc(leftovers, recent), "", err
+	leftovers, namedBy, err := unpublished(ctx, stage, outcome)
+	switch {
+	case err != nil:
+		return nil, "", err
+	case namedBy != 0:
+		return nil, fmt.Sprintf("version %d names its files, although its records lack that commit", namedBy), nil
+	case outcome.Closed():
+		return leftovers, "", nil
+	case slices.ContainsFunc(leftovers, recent):
+		return nil, "it was active too recently", nil
+	case dryRun || len(leftovers) == 0:
+		return leftovers, "", nil
+	}
+	if outcome, err = stage.Abandon(ctx); err != nil || !outcome.Closed() {
+		return nil, mayCommit, err
+	}
+	leftovers, _, err = unpublished(ctx, stage, outcome)
+	return leftovers, "", err
 }

@@ -132,12 +132,15 @@ type runner struct {
 	request protocol.OpenRequest
 	// attempts is how often an error that is not permanent is tried.
 	attempts int
+	// id is the workflow's run ID, and job what it has opened.
+	id  string
+	job *ledger.JobRef
 }
 
 func newRunner(t *testing.T, p pipeline.Pipeline, transforms transform.Registry) *runner {
 	runtime := steps.NewRuntime(transforms, nil)
 	t.Cleanup(runtime.Close)
-	return &runner{t, t.Context(), New(runtime, nil), protocol.OpenRequest{Pipeline: p, Request: rand.Text()}, 1}
+	return &runner{t, t.Context(), New(runtime, nil), protocol.OpenRequest{Pipeline: p, Request: rand.Text()}, 1, rand.Text(), &ledger.JobRef{}}
 }
 
 func retried[T any](r *runner, call func() (T, error)) (result T, err error) {
@@ -154,6 +157,7 @@ func (r *runner) open() *protocol.Opened {
 	r.t.Helper()
 	opened, err := r.engine.OpenJob(r.ctx, r.request)
 	require.NoError(r.t, err)
+	*r.job = opened.Job
 	return opened
 }
 
@@ -166,6 +170,7 @@ func (r *runner) shard(planned *protocol.Planned, index int) (protocol.Tally, er
 // collect runs what a plan lacks, and returns the request for its commit.
 func (r *runner) collect(planned *protocol.Planned, position int) (protocol.CommitRequest, error) {
 	request := protocol.CommitRequest{Plan: planned.Plan, Position: position, Definition: definition.Digest(r.request.Pipeline.Stages[position])}
+	request.Job, request.Stage, request.Run = *r.job, &r.request.Pipeline.Stages[position], r.id
 	pending, err := retried(r, func() (*protocol.Pending, error) {
 		return r.engine.ListShards(r.ctx, protocol.Range{Plan: planned.Plan, End: planned.Shards + planned.Assemblies})
 	})
@@ -195,16 +200,31 @@ func (r *runner) commit(request protocol.CommitRequest) (*pipeline.StageResult, 
 	return retried(r, func() (*pipeline.StageResult, error) { return r.engine.CommitStage(r.ctx, request) })
 }
 
-func (r *runner) stage(opened *protocol.Opened, position int) (*pipeline.StageResult, error) {
-	planned, err := opened.First, error(nil)
-	if opened.First = nil; planned == nil {
-		planned, err = retried(r, func() (*protocol.Planned, error) {
-			return r.engine.PlanStage(r.ctx, protocol.PlanRequest{Job: opened.Job, Position: position, Stage: r.request.Pipeline.Stages[position]})
-		})
+// stage plans again when it is told to, as the workflow does.
+func (r *runner) stage(opened *protocol.Opened, position int, before []pipeline.StageResult) (result *pipeline.StageResult, err error) {
+	stages := r.request.Pipeline.Stages
+	request := protocol.PlanRequest{Job: opened.Job, Position: position, Stage: stages[position], Run: r.id}
+	for i, earlier := range before {
+		if stages[i].Write.Format == pipeline.FormatLance && slices.Equal(request.Stage.Read.URI, []string{earlier.URI}) {
+			request.Pin = earlier.Version
+		}
 	}
-	if err != nil {
-		return nil, err
+	for range 6 {
+		planned := opened.First
+		if opened.First = nil; planned == nil {
+			if planned, err = retried(r, func() (*protocol.Planned, error) { return r.engine.PlanStage(r.ctx, request) }); err != nil {
+				return nil, err
+			}
+		}
+		if result, err = r.execute(planned, position); !isKind(err, protocol.PlanOutdated) {
+			break
+		}
+		request.Follow = true
 	}
+	return result, err
+}
+
+func (r *runner) execute(planned *protocol.Planned, position int) (*pipeline.StageResult, error) {
 	result := planned.Done
 	if result == nil {
 		request, err := r.collect(planned, position)
@@ -226,11 +246,12 @@ func (r *runner) try() ([]pipeline.StageResult, error) {
 	} else if opened.Completed != nil {
 		return opened.Completed.Stages, nil
 	}
+	*r.job = opened.Job
 	end := ledger.End{Result: &pipeline.Result{}}
 	for position, stage := range r.request.Pipeline.Stages {
 		result := opened.Done[position]
 		if result == nil {
-			if result, err = r.stage(opened, position); err != nil {
+			if result, err = r.stage(opened, position, end.Result.Stages); err != nil {
 				return nil, err
 			}
 		}

@@ -1,27 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/definition"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
-
-// standing is what the ledger says of a job before a run begins.
-type standing struct {
-	job *ledger.Job
-	// completed is set when there is nothing to run.
-	completed *pipeline.Result
-	// instance is the one to work on. It exists, and is unfinished, if resumed is set.
-	instance int
-	resumed  *ledger.JobRef
-	begun    begun
-	done     []*pipeline.StageResult
-}
 
 // OpenJob checks every stage of a pipeline, begins or continues its job, and plans the first stage
 // that has not committed. A new job writes nothing until the checks have passed.
@@ -30,7 +20,11 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 	if err != nil {
 		return nil, err
 	} else if s.completed != nil {
-		return &protocol.Opened{Completed: s.completed}, nil
+		result := &pipeline.Result{Job: s.completed.End.Result.Job}
+		for _, stage := range s.skipped(ctx, request.Pipeline) {
+			result.Stages = append(result.Stages, *stage)
+		}
+		return &protocol.Opened{Completed: result}, nil
 	}
 	surveyed, err := e.survey(ctx, request.Pipeline, s)
 	if err != nil {
@@ -41,177 +35,162 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 		return nil, startOverIfReplaced(ctx, err)
 	}
 
-	if _, err := s.job.Bind(ctx, request.Request, s.instance); err != nil {
+	instance, err := s.begin(ctx, request)
+	if storage.IsFull(err) && s.resumed == nil {
+		// The job that this one replaces may be what fills the disk.
+		if err = tidyBefore(ctx, s, targetsOf(request.Pipeline)); err == nil {
+			instance, err = s.begin(ctx, request)
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := abandonBefore(ctx, s.job, s.instance); err != nil {
-		return nil, err
-	}
-	opened := &protocol.Opened{Done: s.done}
-	if opened.Job, err = s.job.Begin(ctx, s.instance); err != nil {
-		return nil, err
-	}
+	opened := &protocol.Opened{Job: instance.JobRef, Done: s.skipped(ctx, request.Pipeline)}
 	if position := slices.Index(s.done, nil); position >= 0 {
 		first := surveyed[position].draft
+		first.Warnings = append(first.Warnings, s.begun.warnings()...)
 		opened.First, err = e.planStage(ctx, protocol.PlanRequest{Job: opened.Job, Position: position, Stage: first.Stage, Pin: first.Pin}, first)
 	}
 	return opened, err
 }
 
-// progress rises with each stage that commits.
-func (s *standing) progress() int {
-	if s.completed != nil {
-		return len(s.done)
-	}
-	return len(slices.DeleteFunc(slices.Clone(s.done), func(result *pipeline.StageResult) bool { return result == nil }))
-}
-
-func findStanding(ctx context.Context, request protocol.OpenRequest, look bool) (*standing, error) {
-	p := request.Pipeline
-	job, latest, bound, err := findHome(ctx, request)
-	if err != nil {
+// begin binds the run to its instance, and brings the job's targets up to what any of them knows.
+func (s *standing) begin(ctx context.Context, request protocol.OpenRequest) (*ledger.Instance, error) {
+	if _, err := s.job.Bind(ctx, request.Request, s.instance); err != nil {
 		return nil, err
 	}
-	s := &standing{job: job, instance: 1, done: make([]*pipeline.StageResult, len(p.Stages))}
-	if latest != nil {
-		s.instance = latest.Instance + 1
-	}
-	current, fresh := latest, request.Fresh
-	if bound != nil {
-		own, err := job.Instance(ctx, *bound)
-		switch {
-		case err != nil:
-			return nil, err
-		case own == nil: // the run was cut off just before it began that instance
-			return s, nil
-		case own.End != nil && !own.End.Abandoned && sameStages(p, own.End) == nil:
-			s.completed = own.End.Result
-			return s, nil
-		}
-		fresh = false
-	}
-	switch {
-	case current == nil || fresh || current.End != nil && (current.End.Abandoned || p.ID == ""):
-		return s, nil
-	case current.End != nil:
-		s.completed = current.End.Result
-		return s, sameStages(p, current.End)
-	}
-
-	s.instance, s.resumed = current.Instance, &current.JobRef
-	if s.begun, err = begunStages(ctx, job, current.JobRef, look); err != nil {
+	if err := abandonBefore(ctx, s, targetsOf(request.Pipeline)); err != nil {
 		return nil, err
 	}
-	for _, stage := range s.begun {
-		if stage.outcome.Done == nil {
-			continue
-		}
-		position := slices.IndexFunc(p.Stages, func(s pipeline.Stage) bool { return s.Name == stage.ref.Name })
-		if position < 0 {
-			return nil, editedStage(stage.outcome.Done.Result)
-		}
-		if s.done[position], err = resultOf(stage.outcome, position, definition.Digest(p.Stages[position])); err != nil {
+	if s.resumed == nil {
+		return s.job.Begin(ctx, s.instance)
+	}
+	for _, mirror := range s.resumed.mirrors {
+		if err := s.resumed.Learn(ctx, mirror); err != nil {
 			return nil, err
 		}
 	}
-	return s, nil
+	for _, done := range s.done {
+		if done != nil {
+			if err := s.resumed.Share(ctx, done.URI); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s.resumed.Instance, nil
 }
 
-// findHome opens the job in the first stage's target. If an edit has put a new stage in front,
-// the unfinished job lies in a later stage's target, and must be found there.
-func findHome(ctx context.Context, request protocol.OpenRequest) (job *ledger.Job, latest *ledger.Instance, bound *int, err error) {
-	var targets []string
-	for _, stage := range request.Pipeline.Stages {
-		if slices.Contains(targets, stage.Write.URI) {
-			continue
-		}
-		targets = append(targets, stage.Write.URI)
-		candidate, err := ledger.OpenJob(ctx, stage.Write.URI, request.Pipeline.Job())
-		if err != nil {
-			return nil, nil, nil, err
-		}
-		newest, err := candidate.Latest(ctx)
-		if err != nil {
-			return nil, nil, nil, err
-		}
-		instance, err := candidate.Bound(ctx, request.Request)
-		if err != nil {
-			return nil, nil, nil, err
-		}
-		if instance != nil || newest != nil && newest.End == nil {
-			return candidate, newest, instance, nil
-		}
-		if job == nil || latest == nil && request.Pipeline.ID != "" && newest != nil {
-			job, latest = candidate, newest
-		}
+// previous returns the job before the one to work on, unless there is none or it has completed.
+func (s *standing) previous(ctx context.Context, needed targets) (*knownJob, error) {
+	instance, err := s.job.Instance(ctx, s.instance-1)
+	if instance == nil || err != nil || instance.End != nil && !instance.End.Abandoned {
+		return nil, err
 	}
-	return job, latest, nil, nil
-}
-
-// sameStages refuses to pass off a completed job's result as that of another pipeline.
-func sameStages(p pipeline.Pipeline, end *ledger.End) error {
-	for position, digest := range end.Definitions {
-		if position >= len(p.Stages) || definition.Digest(p.Stages[position]) != digest {
-			return failure.Conflict.Errorf("job %q has completed, and its stage %q has since been edited; use another id, or pass --fresh to run it anew",
-				p.Job(), end.Result.Stages[position].Name)
-		}
-	}
-	if len(p.Stages) > len(end.Definitions) {
-		return failure.Conflict.Errorf("job %q has completed without the stage %q; use another id, or pass --fresh to run it anew",
-			p.Job(), p.Stages[len(end.Definitions)].Name)
-	}
-	return nil
+	return gather(ctx, instance, needed)
 }
 
 // abandonBefore gives up the instance before this one, if it is unfinished, and removes what it left.
-func abandonBefore(ctx context.Context, job *ledger.Job, instance int) error {
-	previous, err := job.Instance(ctx, instance-1)
-	if previous == nil || err != nil || previous.End != nil && !previous.End.Abandoned {
+func abandonBefore(ctx context.Context, s *standing, needed targets) error {
+	previous, err := s.previous(ctx, needed)
+	if previous == nil || err != nil {
 		return err
 	}
-	if _, err := job.Finish(ctx, previous.Instance, ledger.End{Abandoned: true}); err != nil {
+	if err := previous.finish(ctx, *cmp.Or(previous.End, &ledger.End{Abandoned: true}), needed); err != nil {
 		return err
 	}
-	return tidyAll(ctx, job, previous.JobRef)
+	// Listed again now that it has ended: a stage that is added later sees the end.
+	return tidyBefore(ctx, s, needed)
 }
 
-func tidyAll(ctx context.Context, job *ledger.Job, ref ledger.JobRef) error {
-	stages, err := begunStages(ctx, job, ref, false)
-	for _, s := range stages {
-		if err == nil {
-			err = tidy(ctx, s.stage)
+func tidyBefore(ctx context.Context, s *standing, needed targets) error {
+	previous, err := s.previous(ctx, needed)
+	if previous == nil || err != nil {
+		return err
+	}
+	return previous.tidy(ctx, needed)
+}
+
+// finish ends the job in each target that knows it.
+func (k *knownJob) finish(ctx context.Context, end ledger.End, needed targets) error {
+	end, err := k.Finish(ctx, end)
+	for _, mirror := range k.mirrors {
+		if err != nil {
+			break
 		}
+		if err = mirror.Learn(ctx, k.Instance); err == nil {
+			_, err = mirror.Finish(ctx, end)
+		}
+		err = needed.needed(ctx, mirror.Home, err)
 	}
 	return err
 }
 
-func requireNotAbandoned(ctx context.Context, job *ledger.Job, ref ledger.JobRef) error {
-	instance, err := job.Instance(ctx, ref.Instance)
+// tidy abandons the job's open stages, and sweeps all.
+func (k *knownJob) tidy(ctx context.Context, needed targets) (failed error) {
+	for _, ref := range k.stages {
+		isMirrored := slices.ContainsFunc(k.mirrors, func(mirror *ledger.Instance) bool { return mirror.Home == ref.Target })
+		if k.Moved() && ref.Target != k.Home && !isMirrored {
+			continue // it is the original's, of which this job is a copy
+		}
+		stage, err := ledger.OpenStage(ctx, ref)
+		if err == nil {
+			err = tidy(ctx, stage)
+		}
+		failed = errors.Join(failed, needed.needed(ctx, ref.Target, err))
+	}
+	return failed
+}
+
+// openInstance fails if the job has been abandoned, or its records removed.
+func openInstance(ctx context.Context, ref ledger.JobRef) (*ledger.Instance, error) {
+	instance, err := ledger.OpenInstance(ctx, ref)
 	switch {
 	case err != nil:
-		return err
-	case instance == nil || instance.Nonce != ref.Nonce:
-		return failure.Conflict.Errorf("the job's records in %s were removed while it ran, or this worker does not share that storage", ref.Home)
+		return nil, err
+	case instance == nil:
+		return nil, failure.Conflict.Errorf("the job's records in %s were removed while it ran, or this worker does not share that storage", ref.Home)
 	case instance.End != nil && instance.End.Abandoned:
-		return errAbandoned
+		return nil, errAbandoned
 	}
-	return nil
+	return instance, nil
 }
 
 // FinishJob records a job as completed. It first removes what edits and crashes left of its stages,
 // as far as it can: gc takes the rest.
 func (e *Engine) FinishJob(ctx context.Context, request protocol.FinishRequest) (tidying, err error) {
-	job, err := ledger.OpenJob(ctx, request.Job.Home, request.Job.Name)
+	var needed targets
+	for _, stage := range request.End.Result.Stages {
+		needed = needed.with(stage.URI)
+	}
+	instance, err := ledger.OpenInstance(ctx, request.Job)
+	// A job whose home was deleted meanwhile must not leave an end there, for its successor to find.
+	for i := 0; instance == nil && err == nil && i < len(needed); i++ {
+		instance, err = ledger.FindMirror(ctx, needed[i], request.Job)
+	}
+	if instance == nil || err != nil {
+		return nil, err
+	}
+	job, err := gather(ctx, instance, needed)
 	if err != nil {
 		return nil, err
 	}
-	tidying = tidyAll(ctx, job, request.Job)
-	// A job whose home was deleted meanwhile must not leave an end for its successor to find.
-	if instance, err := job.Instance(ctx, request.Job.Instance); err != nil || instance == nil || instance.Nonce != request.Job.Nonce {
-		return tidying, err
+	stages, err := begunStages(ctx, job.stages, needed, false)
+	if err != nil {
+		return nil, err
 	}
-	_, err = job.Finish(ctx, request.Job.Instance, request.End)
-	return tidying, err
+	return job.tidy(ctx, needed), job.finish(ctx, stages.asCommitted(request.End), needed)
+}
+
+// asCommitted replaces what one run saw of each stage with what its commit recorded.
+func (b begun) asCommitted(end ledger.End) ledger.End {
+	results := slices.Clone(end.Result.Stages)
+	end.Result, end.Inputs = &pipeline.Result{Job: end.Result.Job, Stages: results}, make([]*ledger.Input, len(results))
+	for position, result := range results {
+		if stage := b.done(result.Name); stage != nil {
+			results[position], end.Inputs[position] = stage.outcome.Done.Result, stage.outcome.Landed().Input
+		}
+	}
+	return end
 }
 
 // CleanUp removes the losing attempts' files of a stage that has committed, and then its receipts.
@@ -224,5 +203,5 @@ func (e *Engine) CleanUp(ctx context.Context, ref ledger.StageRef) error {
 	if err != nil {
 		return err
 	}
-	return stage.Sweep(ctx, outcome)
+	return sweep(ctx, stage, outcome)
 }

@@ -10,54 +10,87 @@ import (
 	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/sink"
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio"
+	"github.com/lanceflow/lanceflow/pipeline"
 )
 
-// openSource opens a stage's source at the version that it is pinned to, or that its pin moves to.
-func openSource(ctx context.Context, request protocol.PlanRequest, earlier earlierPlan) (*dataset.Dataset, error) {
-	read := request.Stage.Read
-	latest, err := sourceOptions(read)
-	if err != nil {
-		return nil, err
-	}
-	first := latest
+// readOptions opens what a read block names now: its version or tag, or else the latest version.
+func readOptions(read pipeline.Read) (dataset.Options, error) {
+	options, err := sourceOptions(read)
 	if number, numeric := read.Version.Number(); numeric {
-		first.Version = number
-	} else if first.Tag = string(read.Version); first.Tag == "" {
+		options.Version = number
+	} else {
+		options.Tag = string(read.Version)
+	}
+	return options, err
+}
+
+// openSource opens a stage's source at the version that it is pinned to, or that its pin moves to.
+// It reports whether that is a version which was chosen earlier.
+func openSource(ctx context.Context, request protocol.PlanRequest, earlier earlierPlan) (_ *dataset.Dataset, isPinned bool, _ error) {
+	read, next := request.Stage.Read, header{Stage: request.Stage, Pin: request.Pin}
+	first, err := readOptions(read)
+	if err != nil {
+		return nil, false, err
+	}
+	latest := first
+	if latest.Version, latest.Tag = 0, ""; read.Version == "" {
 		first.Version = request.Pin
 	}
 
-	next, pinned := header{Stage: request.Stage, Pin: request.Pin}, first
-	follow := request.Follow && next.addsColumns()
+	// An overwrite from an older version of its target would undo the commits since.
+	follow := request.Follow && next.addsColumns() || read.Version == "" && next.overwrites() && next.readsTarget()
+	uris, pinned := read.URI, first
 	if version := earlier.pin(request); version != 0 {
-		pinned.Version, pinned.Tag = version, ""
-		if next.addsColumns() {
+		// A tag may be on a branch, which has numbers of its own.
+		uris, pinned.Version, pinned.Tag = []string{earlier.header.Source.TableURI()}, version, ""
+		follow = follow || earlier.releasesPin()
+		if next.addsColumns() && storage.SamePlace(uris[0], read.URI[0]) {
 			history, err := earlier.historySince(ctx, request, version)
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
 			// The commit that met an unknown operation failed. Receipts vouch for themselves, so a new run can go on.
 			follow = follow || history.IsOpaque() && next.pinMayMove()
 		}
 	}
+	if follow && read.Version == "" {
+		source, err := dataset.Open(ctx, read.URI, latest)
+		return source, false, err
+	}
 
-	source, err := dataset.Open(ctx, read.URI, pinned)
+	source, err := dataset.Open(ctx, uris, pinned)
 	if errors.Is(err, lanceio.ErrNotFound) && pinned.Version != 0 {
 		switch {
 		case next.pinMayMove():
 			follow, err = true, nil
+		case read.Version == "":
+			err = fmt.Errorf("%w; an earlier stage committed that version, so name another in read.version, or pass --fresh to start over", err)
 		case next.addsColumns() && earlier.pin(request) != 0:
 			// What vanished may be a version that the stage had moved on to.
 			if _, err = dataset.Open(ctx, read.URI, first); err != nil {
-				return nil, fmt.Errorf("%w; remove read.version to go on with the latest version and keep the finished shards", err)
+				return nil, false, fmt.Errorf("%w; remove read.version to go on with the latest version and keep the finished shards", err)
 			}
 			follow = true
 		}
 	}
-	if follow && err == nil {
-		return dataset.Open(ctx, read.URI, latest)
+	if follow && err == nil && storage.SamePlace(uris[0], read.URI[0]) {
+		source, err = dataset.Open(ctx, read.URI, latest)
+		return source, false, err
 	}
-	return source, err
+	return source, earlier.pin(request) != 0 || read.Version == "" && request.Pin != 0, err
+}
+
+// releasesPin reports whether the next plan turns to the latest version, where the user may have removed
+// what kept this one from finishing. A run that was merely interrupted keeps its pin, and so all its checkpoints.
+func (p earlierPlan) releasesPin() bool {
+	h := p.header
+	if h.Stage.Read.Version != "" || !p.failed && !p.stalled {
+		return false
+	}
+	// Any other source has had a second try at its pin. One that an earlier stage handed on moves only for a repair.
+	return h.readsTarget() || h.SourceRepaired || h.SourceChanged && h.Pin == 0
 }
 
 // pin returns the version that the plan read, or 0 if the stage now asks for another source.
@@ -77,7 +110,7 @@ func (p earlierPlan) historySince(ctx context.Context, request protocol.PlanRequ
 	added := slices.DeleteFunc(slices.Clone(p.header.Stage.Write.Columns), func(name string) bool { return slices.Contains(p.header.Sink.Existing, name) })
 	err = history.Refuse(ctx, request.Stage.Write, added)
 	if refusal, ok := errors.AsType[*sink.Refusal](err); ok && refusal.RowsReplaced {
-		err = &replacedError{refusal, p.stage}
+		err = &replacedError{refusal, p.stage, request.Stage.Read.Version != ""}
 	}
 	return history, err
 }
@@ -86,6 +119,8 @@ func (p earlierPlan) historySince(ctx context.Context, request protocol.PlanRequ
 type replacedError struct {
 	error
 	stage *ledger.Stage
+	// explicit is set if read.version names the rows.
+	explicit bool
 }
 
 func (e *replacedError) Unwrap() error { return e.error }
@@ -114,6 +149,9 @@ func startOverIfReplaced(ctx context.Context, err error) error {
 	}
 	if err := tidy(ctx, replaced.stage); err != nil {
 		return err
+	}
+	if replaced.explicit {
+		return fmt.Errorf("%w; nothing was published: change or remove read.version, and the next run starts the stage over", replaced.error)
 	}
 	return fmt.Errorf("%w; nothing was published, and the next run starts the stage over", replaced.error)
 }

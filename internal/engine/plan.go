@@ -19,38 +19,49 @@ func (e *Engine) PlanStage(ctx context.Context, request protocol.PlanRequest) (*
 
 // planStage stores ready, if the caller has just drafted the stage.
 func (e *Engine) planStage(ctx context.Context, request protocol.PlanRequest, ready *draft) (*protocol.Planned, error) {
-	job, err := ledger.OpenJob(ctx, request.Job.Home, request.Job.Name)
+	job, err := openInstance(ctx, request.Job)
 	if err != nil {
 		return nil, err
 	}
-	begun, err := begunStages(ctx, job, request.Job, true)
+	look := func() (begun, error) {
+		refs, err := job.Stages(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return begunStages(ctx, refs, targets{request.Stage.Write.URI}, true)
+	}
+	begun, err := look()
 	if err != nil {
 		return nil, err
 	}
-	if planned, err := begun.committed(request); planned != nil || err != nil {
+	if planned, err := begun.committed(ctx, request); planned != nil || err != nil {
 		return planned, err
 	}
-	current, generation := begun.open(request.Stage)
 	if ready == nil {
-		earlier, err := e.lastPlan(ctx, current)
-		if err == nil {
-			ready, err = draftStage(ctx, request, earlier)
-		}
-		if err != nil {
+		if ready, err = e.draftStage(ctx, request, begun); err != nil {
 			// The obstacle may be the stage's own commit, which a twin has just landed.
-			if begun, _ = begunStages(ctx, job, request.Job, true); begun.done(request.Stage.Name) != nil {
-				return begun.committed(request)
+			if begun, _ = look(); begun.done(request.Stage.Name) != nil {
+				return begun.committed(ctx, request)
 			}
 			return nil, startOverIfReplaced(ctx, err)
 		}
 	}
 
-	ref, err := job.AddStage(ctx, request.Job, request.Stage.Name, request.Stage.Write.URI, generation)
+	place, err := begun.place(ctx, request.Stage)
+	if err != nil {
+		return nil, err
+	}
+	var ref ledger.StageRef
+	if place.current != nil && (!place.moved || ready.sink.IsPortable()) {
+		ref, err = place.current.ref, job.Share(ctx, request.Stage.Write.URI)
+	} else {
+		ref, err = job.AddStage(ctx, request.Stage.Name, request.Stage.Write.URI, place.generation, place.moved)
+	}
 	if err != nil {
 		return nil, err
 	}
 	// Checked after the pointer is stored: whoever abandons the job from now on sees the stage.
-	if err := requireNotAbandoned(ctx, job, request.Job); err != nil {
+	if _, err := openInstance(ctx, request.Job); err != nil {
 		return nil, err
 	}
 	return e.store(ctx, ref, ready)
@@ -226,11 +237,14 @@ func pending(entries []entry, first int) *protocol.Pending {
 }
 
 // committed returns the result of the requested stage if it has committed, with this definition.
-func (b begun) committed(request protocol.PlanRequest) (*protocol.Planned, error) {
+func (b begun) committed(ctx context.Context, request protocol.PlanRequest) (*protocol.Planned, error) {
 	stage := b.done(request.Stage.Name)
 	if stage == nil {
 		return nil, nil
 	}
 	result, err := resultOf(stage.outcome, request.Position, definition.Digest(request.Stage))
+	if claim := stage.outcome.Landed(); err == nil && (request.Run == "" || claim.Run != request.Run) {
+		result = skipped(ctx, request.Stage, *result, claim.Input, b.uuids())
+	}
 	return &protocol.Planned{Plan: ledger.PlanRef{Stage: stage.ref}, Done: result}, err
 }

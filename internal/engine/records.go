@@ -13,6 +13,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/sink"
 	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -20,10 +21,16 @@ import (
 
 // header is what all the entries of a plan share.
 type header struct {
-	Stage pipeline.Stage `json:"stage"`
+	Stage    pipeline.Stage `json:"stage"`
+	Position int            `json:"position,omitempty"`
 	// Pin is the source's version that an earlier stage handed on, or 0.
 	Pin    uint64          `json:"pin,omitempty"`
 	Source *dataset.Source `json:"source"`
+	// Read is the source's state. SourceChanged is set if the pin was behind it at planning, and
+	// SourceRepaired if rows of the pinned version had been deleted or updated by then.
+	Read           *ledger.Input `json:"read,omitempty"`
+	SourceChanged  bool          `json:"source_changed,omitempty"`
+	SourceRepaired bool          `json:"source_repaired,omitempty"`
 	// Input is the schema that the steps were written for. The source leaves out what they do not use.
 	Input []byte      `json:"input"`
 	Sink  sink.Layout `json:"sink"`
@@ -36,9 +43,17 @@ type header struct {
 
 func (h *header) addsColumns() bool { return h.Stage.Write.Mode.Kind == pipeline.ModeAddColumns }
 
+// readsTarget reports whether the source is the dataset that the stage writes.
+func (h *header) readsTarget() bool {
+	read, write := h.Stage.Read, h.Stage.Write
+	return write.Format == pipeline.FormatLance && len(read.URI) == 1 && storage.SamePlace(read.URI[0], write.URI)
+}
+
+func (h *header) overwrites() bool { return h.Stage.Write.Mode.Kind == pipeline.ModeOverwrite }
+
 // pinMayMove reports whether the stage may turn to the latest version when its own has vanished.
 func (h *header) pinMayMove() bool {
-	return h.Stage.Read.Version == "" && (h.Pin == 0 || h.addsColumns())
+	return h.Stage.Read.Version == "" && (h.Pin == 0 || h.readsTarget())
 }
 
 // entry is one activity's work: a shard of the source, or an assembly.

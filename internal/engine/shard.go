@@ -32,16 +32,26 @@ func (e *Engine) RunShard(ctx context.Context, request protocol.ShardRequest, pr
 		return protocol.Tally{Shards: 1}, refuseAbandoned(outcome)
 	}
 	tally, failed := e.runShard(ctx, stage, request, progress)
+	if failed != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		markFailed(ctx, stage, request.Plan)
+	}
 
 	// If the stage closed meanwhile, its clean-up may have passed before this attempt wrote.
 	if outcome, err = stage.Outcome(ctx); err != nil || !outcome.Closed() {
 		return tally, failed
 	}
-	if err := stage.Sweep(ctx, outcome); err != nil {
+	if err := sweep(ctx, stage, outcome); err != nil {
 		return tally, err
 	}
 	tally.Shards = 1
 	return tally, refuseAbandoned(outcome)
+}
+
+// markFailed tries to tell the next run that this one did not merely stop. It works past an attempt's timeout.
+func markFailed(ctx context.Context, stage *ledger.Stage, plan ledger.PlanRef) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	_ = stage.MarkFailed(ctx, plan.Number) // without it, one more run keeps the pin
 }
 
 func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request protocol.ShardRequest, progress func(protocol.Heartbeat)) (protocol.Tally, error) {
@@ -83,6 +93,9 @@ func (a *attempt) secureReceipt(ctx context.Context) (protocol.Tally, error) {
 	if errors.Is(err, errSuperseded) {
 		return protocol.Tally{}, nil // the other shards go on, and the commit asks for a new plan
 	} else if err != nil {
+		if a.plan.Header.SourceRepaired && ctx.Err() == nil {
+			return protocol.Tally{}, protocol.PlanOutdated.Errorf("rows that have since been changed may be at fault: %w", err)
+		}
 		return protocol.Tally{}, a.plan.blameVanishedVersion(ctx, err)
 	}
 	// After an error the receipt may be stored all the same, so the files must stay.
@@ -116,7 +129,7 @@ func (p *plan) blameVanishedVersion(ctx context.Context, err error) error {
 	if version == 0 || ctx.Err() != nil {
 		return err
 	}
-	uri := p.Header.Stage.Read.URI[0]
+	uri := p.Header.Source.TableURI()
 	if _, openErr := lanceio.Open(ctx, uri, lanceio.AtVersion(version)); !errors.Is(openErr, lanceio.ErrNotFound) {
 		return err
 	}

@@ -41,11 +41,7 @@ func (e *Engine) Survey(ctx context.Context, p pipeline.Pipeline) ([]Outlook, er
 	if err != nil {
 		return nil, err
 	}
-	if s.completed != nil {
-		for position := range s.completed.Stages {
-			s.done[position] = &s.completed.Stages[position]
-		}
-	}
+	s.done = s.skipped(ctx, p)
 	return e.survey(ctx, p, s)
 }
 
@@ -68,14 +64,14 @@ func (e *Engine) survey(ctx context.Context, p pipeline.Pipeline, s *standing) (
 			if stage.Write.Format == pipeline.FormatLance {
 				walk.pins[stage.Write.URI] = outlook.Done.Version
 			}
-		} else if err := walk.stage(ctx, outlook); err != nil {
+		} else if err := walk.stage(ctx, position, outlook); err != nil {
 			return nil, fmt.Errorf("stage %q: %w", stage.Name, err)
 		}
 	}
 	return outlooks, nil
 }
 
-func (s surveyor) stage(ctx context.Context, outlook *Outlook) error {
+func (s surveyor) stage(ctx context.Context, position int, outlook *Outlook) error {
 	stage := outlook.Stage
 	if s.runtime != nil && (stage.TaskQueue == "" || slices.Contains(s.queues, stage.TaskQueue)) {
 		for _, call := range definition.Maps(stage) {
@@ -84,7 +80,7 @@ func (s surveyor) stage(ctx context.Context, outlook *Outlook) error {
 			}
 		}
 	}
-	rows, err := s.source(ctx, outlook)
+	rows, err := s.source(ctx, position, outlook)
 	if err != nil {
 		return err
 	}
@@ -105,7 +101,7 @@ func (s surveyor) stage(ctx context.Context, outlook *Outlook) error {
 }
 
 // source fills in what the stage reads, and returns the schema after its steps, if that can be foreseen.
-func (s surveyor) source(ctx context.Context, outlook *Outlook) (*arrow.Schema, error) {
+func (s surveyor) source(ctx context.Context, position int, outlook *Outlook) (*arrow.Schema, error) {
 	read := outlook.Stage.Read
 	for target := range s.forecasts {
 		outlook.Waits = outlook.Waits || slices.ContainsFunc(read.URI, func(uri string) bool { return reaches(uri, target) })
@@ -117,16 +113,17 @@ func (s surveyor) source(ctx context.Context, outlook *Outlook) (*arrow.Schema, 
 		return nil, nil
 	}
 
-	request := protocol.PlanRequest{Stage: outlook.Stage}
+	request := protocol.PlanRequest{Position: position, Stage: outlook.Stage}
 	if len(read.URI) == 1 {
 		request.Pin = s.pins[read.URI[0]]
 	}
-	current, _ := s.standing.begun.open(outlook.Stage)
-	earlier, err := s.lastPlan(ctx, current)
+	// A backfill without work to keep has no use for the version that another run committed, whose rows may be gone.
+	earlier, err := s.lastPlan(ctx, s.standing.begun, outlook.Stage)
 	if err != nil {
 		return nil, err
 	}
-	d, err := draftSource(ctx, request, earlier)
+	request.Follow = earlier.header == nil && read.Version == ""
+	d, err := draftSource(ctx, request, s.standing.begun, earlier)
 	if err != nil {
 		return nil, err
 	}

@@ -83,7 +83,7 @@ func (s *Set) requireWhole(ctx context.Context, version *Manifest) error {
 // Find returns the version and properties of the change with this UUID, or version 0.
 // A change that it finds is published by the time it returns.
 func (s *Set) Find(ctx context.Context, uuid string, readVersion uint64) (found uint64, properties map[string]string, err error) {
-	err = s.changes(ctx, readVersion, func(version uint64, change *Change) bool {
+	err = s.Changes(ctx, readVersion, func(version uint64, change *Change) bool {
 		if change.UUID == uuid {
 			found, properties = version, change.Properties
 		}
@@ -92,12 +92,12 @@ func (s *Set) Find(ctx context.Context, uuid string, readVersion uint64) (found 
 	if found == 0 || err != nil {
 		return 0, nil, err
 	}
-	return found, properties, s.publish(ctx)
+	return found, properties, s.Publish(ctx)
 }
 
-// publish brings the files and the manifest up to the log. It looks again after each write,
+// Publish brings the files and the manifest up to the log. It looks again after each write,
 // in case that write was overtaken and has put an older manifest over a newer one.
-func (s *Set) publish(ctx context.Context) error {
+func (s *Set) Publish(ctx context.Context) error {
 	for {
 		latest, published, err := s.latest(ctx)
 		if err != nil {

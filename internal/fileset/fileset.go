@@ -95,8 +95,8 @@ func (s *Set) read(ctx context.Context, key string, record any, format *int) (fo
 	return true, nil
 }
 
-// changes calls visit for each change above a version, in order, until it returns false.
-func (s *Set) changes(ctx context.Context, after uint64, visit func(uint64, *Change) bool) error {
+// Changes calls visit for each change above a version, in order, until it returns false.
+func (s *Set) Changes(ctx context.Context, after uint64, visit func(uint64, *Change) bool) error {
 	infos, err := s.store.List(ctx, changesDir)
 	var versions []uint64
 	for _, info := range infos {
@@ -120,13 +120,20 @@ func (s *Set) Latest(ctx context.Context) (*Manifest, error) {
 	return latest, err
 }
 
+// Published returns the version that readers see, or 0.
+func (s *Set) Published(ctx context.Context) (uint64, error) {
+	var manifest Manifest
+	_, err := s.read(ctx, ManifestName, &manifest, &manifest.FormatVersion)
+	return manifest.Version, err
+}
+
 func (s *Set) latest(ctx context.Context) (latest *Manifest, published bool, err error) {
 	latest = &Manifest{FormatVersion: formatVersion}
 	if _, err := s.read(ctx, ManifestName, latest, &latest.FormatVersion); err != nil {
 		return nil, false, err
 	}
 	published = true
-	err = s.changes(ctx, latest.Version, func(version uint64, change *Change) bool {
+	err = s.Changes(ctx, latest.Version, func(version uint64, change *Change) bool {
 		if change.Replace {
 			latest.Files, latest.Rows = nil, 0
 		}

@@ -13,7 +13,7 @@ type Span struct{ First, End int64 }
 
 const spanFormat = "%d-%d.json"
 
-func checkpointsDir(name ReceiptName) string { return workDir + "/checkpoints/" + name.String() }
+func checkpointsDir(name ReceiptName) string { return checkpointsRoot + "/" + name.String() }
 
 // PutCheckpoint records that the output of a span is saved. Only clean-up removes checkpoints.
 func PutCheckpoint[C any](ctx context.Context, s *Stage, name ReceiptName, span Span, checkpoint C) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -32,16 +33,33 @@ type Claim struct {
 	Attempts []string `json:"attempts"`
 	// Files are some of the data files, to recognise the commit by when history has gaps.
 	Files []string `json:"files"`
+	// Run is the run that made the claim, and Input what its plan read. Early claims have neither.
+	Run   string `json:"run,omitempty"`
+	Input *Input `json:"input,omitempty"`
 	// Result lacks only what the commit itself decides.
 	Result pipeline.StageResult `json:"result"`
+}
+
+// Input is the state of a stage's source when it was planned.
+type Input struct {
+	// Table, Version and Columns are set for a Lance dataset, and Explicit if the pipeline named the version.
+	Table    string   `json:"table,omitempty"`
+	Version  uint64   `json:"version,omitempty"`
+	Columns  []string `json:"columns"`
+	Explicit bool     `json:"explicit,omitempty"`
+	// Stamps holds eight bytes of a hash for each file or fragment.
+	Stamps []byte `json:"stamps"`
 }
 
 // Done is the end of a stage that committed, or had nothing to commit.
 type Done struct {
 	Claim int `json:"claim"`
 	// Unsure is set when one of several claims landed, and history no longer tells which.
-	Unsure bool                 `json:"unsure,omitempty"`
-	Result pipeline.StageResult `json:"result"`
+	Unsure bool `json:"unsure,omitempty"`
+	// Unrecorded is set when the claim that landed is not in the log, which was copied before that claim was made.
+	// Nothing then says which attempts won.
+	Unrecorded bool                 `json:"unrecorded,omitempty"`
+	Result     pipeline.StageResult `json:"result"`
 }
 
 // entry is one record of the outcome log. Done and Abandoned close the log.
@@ -77,11 +95,17 @@ func (o *Outcome) Claim(number int) *Claim {
 	return nil
 }
 
-// Keeps returns the attempts whose output a closed stage must keep.
-func (o *Outcome) Keeps() map[string]bool {
+// Landed returns the claim of a stage that is done.
+func (o *Outcome) Landed() *Claim { return o.Claim(o.Done.Claim) }
+
+// keeps returns whether an attempt's output must stay. All of an open stage's would go if it were abandoned.
+func (o *Outcome) keeps() func(attempt string) bool {
+	if o.Done != nil && o.Done.Unrecorded {
+		return func(string) bool { return true }
+	}
 	claims := o.Live() // a stage that added no version has not ruled the others out
 	if o.Done != nil && o.Done.Result.Committed && !o.Done.Unsure {
-		claims = []Claim{*o.Claim(o.Done.Claim)}
+		claims = []Claim{*o.Landed()}
 	}
 	kept := map[string]bool{}
 	for _, claim := range claims {
@@ -89,12 +113,15 @@ func (o *Outcome) Keeps() map[string]bool {
 			kept[attempt] = true
 		}
 	}
-	return kept
+	return func(attempt string) bool { return kept[attempt] }
 }
 
 // TransactionUUID is shared by all of the stage's claims, so that at most one of them lands.
-func (s *Stage) TransactionUUID() string {
-	return uuid.NewSHA1(uuid.NameSpaceOID, []byte("lanceflow/"+s.id)).String()
+func (s *Stage) TransactionUUID() string { return StageRef{ID: s.id}.TransactionUUID() }
+
+// TransactionUUID is that of the stage's commit.
+func (r StageRef) TransactionUUID() string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte("lanceflow/"+r.ID)).String()
 }
 
 // Outcome reads the stage's outcome log.
@@ -178,5 +205,16 @@ func (s *Stage) Complete(ctx context.Context, done Done) (*Outcome, error) {
 
 // Abandon closes the stage as abandoned, unless it is closed or has a live claim.
 func (s *Stage) Abandon(ctx context.Context) (*Outcome, error) {
-	return s.append(ctx, entry{Abandoned: true}, func(o *Outcome) bool { return len(o.Live()) > 0 })
+	mayCommit := func(o *Outcome) bool { return len(o.Live()) > 0 }
+	outcome, err := s.append(ctx, entry{Abandoned: true}, mayCommit)
+	if !storage.IsFull(err) {
+		return outcome, err
+	}
+	// No commit names these records, so they can make room before the stage is closed.
+	for _, dir := range []string{checkpointsRoot, receiptsDir, plansDir} {
+		if err := storage.DeleteAll(ctx, s.store, dir); err != nil {
+			return nil, err
+		}
+	}
+	return s.append(ctx, entry{Abandoned: true}, mayCommit)
 }

@@ -2,16 +2,13 @@
 // They, not Temporal's history, say what is finished. Every record is immutable and is
 // created only if absent, so any activity may run twice, late, or beside another runner.
 //
-// In the first stage's target, the job's home:
+// In each of a job's targets:
 //
-//	_jobs/JOB/instances/N/job.json        the Nth job of this name, and its nonce
+//	_jobs/JOB/instances/N/job.json        the Nth job of this name here, and its nonce
 //	_jobs/JOB/instances/N/stage-ID.json   where one of its stages works
 //	_jobs/JOB/instances/N/end.json        its result, or that it was abandoned
 //	_jobs/JOB/requests/RUN.json           which instance a run works on
-//
-// In each stage's target:
-//
-//	_jobs/JOB/stages/ID/outcome/N.json    commit claims, then done or abandoned
+//	_jobs/JOB/stages/ID/outcome/N.json    a stage's commit claims, then done or abandoned
 //	_jobs/JOB/stages/ID/places/….json     folders that its shards write in
 //	_jobs/JOB/stages/ID/work/             plans, receipts and checkpoints, removed by clean-up
 package ledger

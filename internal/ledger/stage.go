@@ -70,6 +70,9 @@ func StagesIn(ctx context.Context, target string) ([]*Stage, error) {
 // Target returns the URI that the stage writes to.
 func (s *Stage) Target() string { return s.target }
 
+// ID begins the name of every file that the stage writes.
+func (s *Stage) ID() string { return s.id }
+
 // URI returns the stage's own folder.
 func (s *Stage) URI() string { return s.store.URI("") }
 
@@ -79,12 +82,21 @@ func (s *Stage) ScratchURI() string { return s.store.URI(workDir + "/files") }
 // NewAttempt names one attempt at a shard. Everything that the attempt writes begins with the name.
 func (s *Stage) NewAttempt() string { return s.id + "-" + randomID() }
 
+// AttemptOf returns the attempt of this stage that made a file or folder, or "".
+func (s *Stage) AttemptOf(name string) string {
+	if !strings.HasPrefix(name, s.id+"-") || len(name) < attemptLength {
+		return ""
+	}
+	return name[:attemptLength]
+}
+
 const (
-	idLength      = 16
-	attemptLength = 2*idLength + 1
-	workDir       = "work"
-	plansDir      = workDir + "/plans"
-	receiptsDir   = workDir + "/receipts"
+	idLength        = 16
+	attemptLength   = 2*idLength + 1
+	workDir         = "work"
+	plansDir        = workDir + "/plans"
+	receiptsDir     = workDir + "/receipts"
+	checkpointsRoot = workDir + "/checkpoints"
 	// pageShards is the number of shards in one record of a plan.
 	pageShards = 500
 )
@@ -141,6 +153,20 @@ func (s *Stage) LatestPlan(ctx context.Context) (int, error) {
 func LoadPlan[H any](ctx context.Context, s *Stage, number int) (Plan[H], error) {
 	return get[Plan[H]](ctx, s.store, planKey(number))
 }
+
+// MarkFailed records that work on a plan has failed, as opposed to being interrupted.
+func (s *Stage) MarkFailed(ctx context.Context, plan int) error {
+	_, err := create(ctx, s.store, failedKey(plan), true)
+	return err
+}
+
+// HasFailed reports whether [Stage.MarkFailed] was called for a plan.
+func (s *Stage) HasFailed(ctx context.Context, plan int) (bool, error) {
+	failed, err := find[bool](ctx, s.store, failedKey(plan))
+	return failed != nil, err
+}
+
+func failedKey(plan int) string { return numbered(plansDir, plan) + "-failed.json" }
 
 // PageOf returns the index of the first shard on the page that holds shard.
 func PageOf(shard int) int { return shard - shard%pageShards }

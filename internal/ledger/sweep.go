@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"path"
 	"strings"
 	"time"
 
@@ -11,31 +10,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
-const (
-	placesDir         = "places"
-	deleteConcurrency = 16
-)
-
-// place is a folder in which attempts write. One in the target is relative to it,
-// so that a sweep of a copied dataset leaves the original alone.
-type place struct {
-	InTarget string `json:"in_target,omitempty"`
-	URI      string `json:"uri,omitempty"`
-}
-
-// AddPlaces records the folders in which a plan's attempts write. It must precede those writes.
-func (s *Stage) AddPlaces(ctx context.Context, uris []string) error {
-	for _, uri := range uris {
-		p := place{URI: uri}
-		if relative, inside := strings.CutPrefix(uri, s.target+"/"); inside {
-			p = place{InTarget: relative}
-		}
-		if _, err := create(ctx, s.store, placesDir+"/"+Digest(p)[:idLength]+".json", p); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+const deleteConcurrency = 16
 
 // Leftover is a file, or a folder of them, that a sweep would remove.
 type Leftover struct {
@@ -43,18 +18,21 @@ type Leftover struct {
 	Files    int
 	Bytes    int64
 	Modified time.Time
+	// Attempt is set for what a commit could name.
+	Attempt string
 
 	store storage.Store
 	key   string
 	isDir bool
 }
 
-// Leftovers lists what the stage's attempts wrote, apart from the kept ones, and lastly its work folder.
-func (s *Stage) Leftovers(ctx context.Context, kept map[string]bool) ([]Leftover, error) {
-	places, err := s.places(ctx)
+// Leftovers lists what the stage's attempts wrote and its outcome does not keep, and lastly its work folder.
+func (s *Stage) Leftovers(ctx context.Context, outcome *Outcome) ([]Leftover, error) {
+	places, err := s.ownPlaces(ctx)
 	if err != nil {
 		return nil, err
 	}
+	keeps := outcome.keeps()
 	var leftovers []Leftover
 	for _, store := range places {
 		infos, err := store.List(ctx, "")
@@ -63,11 +41,13 @@ func (s *Stage) Leftovers(ctx context.Context, kept map[string]bool) ([]Leftover
 		}
 		for _, info := range infos {
 			name, unfinished := strings.CutPrefix(info.Key, unfinishedPrefix)
-			ours := strings.HasPrefix(name, s.id+"-") && len(name) >= attemptLength
-			if ours && (unfinished || !kept[name[:attemptLength]]) {
+			if attempt := s.AttemptOf(name); attempt != "" && (unfinished || !keeps(attempt)) {
 				leftover, err := measure(ctx, store, info)
 				if err != nil {
 					return nil, err
+				}
+				if !unfinished {
+					leftover.Attempt = attempt
 				}
 				leftovers = append(leftovers, leftover)
 			}
@@ -78,32 +58,6 @@ func (s *Stage) Leftovers(ctx context.Context, kept map[string]bool) ([]Leftover
 		leftovers = append(leftovers, work)
 	}
 	return leftovers, err
-}
-
-func (s *Stage) places(ctx context.Context) ([]storage.Store, error) {
-	infos, err := s.store.List(ctx, placesDir)
-	if err != nil {
-		return nil, err
-	}
-	var stores []storage.Store
-	for _, info := range infos {
-		if strings.HasPrefix(path.Base(info.Key), ".") {
-			continue
-		}
-		p, err := get[place](ctx, s.store, info.Key)
-		if err != nil {
-			return nil, err
-		}
-		if p.InTarget != "" {
-			p.URI = s.target + "/" + p.InTarget
-		}
-		store, err := storage.Open(ctx, p.URI)
-		if err != nil {
-			return nil, err
-		}
-		stores = append(stores, store)
-	}
-	return stores, nil
 }
 
 func measure(ctx context.Context, store storage.Store, info storage.Info) (Leftover, error) {
@@ -145,18 +99,6 @@ func (l Leftover) remove(ctx context.Context) error {
 		return storage.DeleteAll(ctx, l.store, l.key)
 	}
 	return l.store.Delete(ctx, l.key)
-}
-
-// Sweep removes everything of a closed stage that no commit names. On an open stage it does nothing.
-func (s *Stage) Sweep(ctx context.Context, outcome *Outcome) error {
-	if !outcome.Closed() {
-		return nil
-	}
-	leftovers, err := s.Leftovers(ctx, outcome.Keeps())
-	if err != nil {
-		return err
-	}
-	return Remove(ctx, leftovers)
 }
 
 // HasWork reports whether the stage has a work folder, which a sweep removes last.

@@ -50,7 +50,15 @@ func Progress(progress pipeline.Progress) string {
 			shards += fmt.Sprintf(", %d failed", stage.ShardsFailed)
 		}
 		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s | %s |\n",
-			text.Markdown(stage.Name), stage.State, shards, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
+			text.Markdown(stage.Name), State(stage), shards, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
 	}
 	return rows.String()
+}
+
+// State is the word for how a stage stands.
+func State(stage pipeline.StageProgress) string {
+	if stage.Skipped {
+		return "skipped"
+	}
+	return string(stage.State)
 }

@@ -23,7 +23,7 @@ const (
 type RunOptions struct {
 	// Fresh abandons an unfinished job and starts over.
 	Fresh bool `json:"fresh,omitempty"`
-	// Request names a run across workflows. The default is the workflow's first run ID.
+	// Request names a run across workflows. The default is the same for a workflow's retries and resets.
 	Request string `json:"request,omitempty"`
 }
 
@@ -41,6 +41,8 @@ type OpenRequest struct {
 	Pipeline pipeline.Pipeline `json:"pipeline"`
 	Request  string            `json:"request"`
 	Fresh    bool              `json:"fresh,omitempty"`
+	// Retries is the request that this one goes on from, if that has a job and this one has none.
+	Retries string `json:"retries,omitempty"`
 }
 
 // Opened is the state in which a job was found.
@@ -63,6 +65,8 @@ type PlanRequest struct {
 	Pin uint64 `json:"pin,omitempty"`
 	// Follow moves the pin to the latest version.
 	Follow bool `json:"follow,omitempty"`
+	// Run is as in [CommitRequest].
+	Run string `json:"-"`
 }
 
 // Planned refers to a stored plan.
@@ -138,6 +142,11 @@ type CommitRequest struct {
 	Position   int    `json:"position"`
 	Definition string `json:"definition"`
 	Tally      Tally  `json:"tally"`
+	// Job and Stage serve to say what this run has not read, if another has committed the stage.
+	Job   ledger.JobRef   `json:"job,omitzero"`
+	Stage *pipeline.Stage `json:"stage,omitempty"`
+	// Run is the workflow's run ID, which tells its own commit from one that another run made. The activity fills it in.
+	Run string `json:"-"`
 }
 
 // FinishRequest records a job as completed.

@@ -147,8 +147,8 @@ func (s *Sink) FillKey() string {
 
 // IsRepeatable reports whether an add-columns stage, whose steps get these inputs, does no harm if it has committed already.
 func IsRepeatable(ctx context.Context, write pipeline.Write, inputs *arrow.Schema) (bool, error) {
-	if keepsValues(write) && (write.Mode.AddColumns.OnlyMissing || !slices.ContainsFunc(write.Columns, inputs.HasField)) {
-		return true, nil
+	if keepsValues(write) {
+		return write.Mode.AddColumns.OnlyMissing || !slices.ContainsFunc(write.Columns, inputs.HasField), nil
 	}
 	latest, err := lanceio.Open(ctx, write.URI)
 	return err == nil && slices.ContainsFunc(write.Columns, func(name string) bool { return !latest.Schema().HasField(name) }), err

@@ -96,7 +96,11 @@ func Find(ctx context.Context, search Search) (*Landed, error) {
 		}
 		return &Landed{Version: version, Committed: true}, nil
 	}
-	version, found, err := lanceio.FindCommit(ctx, search.URI, search.UUID, search.ReadVersion, search.Files)
+	find := lanceio.FindRowsCommit
+	if search.Mode == pipeline.ModeAddColumns {
+		find = lanceio.FindCommit
+	}
+	version, found, err := find(ctx, search.URI, search.UUID, search.ReadVersion, search.Files)
 	if !found || err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 
 func planDataset(ctx context.Context, write pipeline.Write, incoming *arrow.Schema, basis Basis, layout *Layout) (err error) {
 	params := writeParams(write.Params)
+	params.ReadVersion, params.RequireUnchanged = basis.Version, basis.FromTarget
 	var base *lanceio.Dataset
 	if write.Mode.Kind == pipeline.ModeAddColumns {
 		if base, err = lanceio.Open(ctx, write.URI, lanceio.AtVersion(basis.Version)); err != nil {
@@ -25,7 +26,7 @@ func planDataset(ctx context.Context, write pipeline.Write, incoming *arrow.Sche
 		if layout.Existing, err = existingColumns(write, base.Schema()); err != nil {
 			return err
 		}
-		params.ReadVersion, params.ReplaceColumns = basis.Version, keepsValues(write)
+		params.ReplaceColumns = keepsValues(write)
 		params.InputColumns = slices.Concat(basis.Inputs, layout.Existing)
 		if params.InputColumns == nil {
 			params.InputColumns = []string{} // nil would mean all

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,7 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
-func planFiles(ctx context.Context, write pipeline.Write, incoming *arrow.Schema, layout *Layout) error {
+func planFiles(ctx context.Context, write pipeline.Write, incoming *arrow.Schema, basis Basis, layout *Layout) error {
 	if _, err := lanceio.Open(ctx, write.URI); err == nil {
 		return failure.Conflict.Errorf("%s holds a Lance dataset, not a set of Lance files", write.URI)
 	} else if !errors.Is(err, lanceio.ErrNotFound) {
@@ -40,7 +41,7 @@ func planFiles(ctx context.Context, write pipeline.Write, incoming *arrow.Schema
 			return failure.Conflict.Errorf("%s holds part-N.lance files but no %s; move them away, as a new set would take their names", write.URI, fileset.ManifestName)
 		}
 	}
-	layout.FilesVersion = latest.Version
+	layout.FilesVersion = cmp.Or(basis.Version, latest.Version)
 	if write.Mode.Kind != pipeline.ModeAppend {
 		layout.Files, err = newFilesLayout(incoming, write.Params.DataStorageVersion)
 		return err
@@ -137,6 +138,11 @@ func (s *Sink) commitFiles(ctx context.Context, commit Commit) (Landed, error) {
 	version, err := set.Commit(ctx, change, s.layout.FilesVersion, func(latest *fileset.Manifest) error {
 		if err := checkMode(s.write, latest.Version != 0); err != nil {
 			return &Refusal{error: err}
+		}
+		if s.layout.FromTarget && latest.Version != s.layout.FilesVersion {
+			// If its writer has died, the next run could not read that version either.
+			return cmp.Or[error](set.Publish(ctx), &Refusal{error: failure.Conflict.Errorf(
+				"conflict with version %d of %s: it changed the rows that this overwrite was computed from, and would be undone", latest.Version, s.write.URI)})
 		}
 		if !change.Replace && (latest.FileVersion != change.FileVersion || string(latest.Schema) != string(change.Schema)) {
 			return &Refusal{error: failure.Conflict.Errorf("version %d of %s has replaced the columns that this append was written for", latest.Version, s.write.URI)}

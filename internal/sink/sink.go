@@ -4,6 +4,9 @@ package sink
 
 import (
 	"context"
+	"fmt"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -29,6 +32,8 @@ type Layout struct {
 	// Files and FilesVersion are the layout and the version of a set of Lance files.
 	Files        *fileset.Layout `json:"files,omitempty"`
 	FilesVersion uint64          `json:"files_version,omitempty"`
+	// FromTarget is as in [Basis].
+	FromTarget bool `json:"from_target,omitempty"`
 }
 
 // Sink is a planned target. It is safe for concurrent use.
@@ -40,10 +45,13 @@ type Sink struct {
 	columns *columnPlan
 }
 
-// Basis is what an add-columns stage computes from.
+// Basis is the version of the target that a stage's output is computed from, if any.
 type Basis struct {
 	Version uint64
-	Inputs  []string
+	// Inputs are the columns that add-columns reads.
+	Inputs []string
+	// FromTarget is set for an overwrite, which must then undo no change since Version, or since planning for 0.
+	FromTarget bool
 }
 
 // Plan checks that the target, as it is now, can take rows of this schema. It writes nothing.
@@ -52,9 +60,9 @@ func Plan(ctx context.Context, write pipeline.Write, rows *arrow.Schema, basis B
 	if err != nil {
 		return nil, err
 	}
-	layout := Layout{Rows: arrowx.MarshalSchema(rows)}
+	layout := Layout{Rows: arrowx.MarshalSchema(rows), FromTarget: basis.FromTarget}
 	if write.Format == pipeline.FormatLanceFiles {
-		err = planFiles(ctx, write, incoming, &layout)
+		err = planFiles(ctx, write, incoming, basis, &layout)
 	} else {
 		err = planDataset(ctx, write, incoming, basis, &layout)
 	}
@@ -88,11 +96,14 @@ func (s *Sink) Layout() Layout { return s.layout }
 func (s *Sink) Schema() *arrow.Schema { return s.stored }
 
 // ReadVersion returns the target's version at planning, or 0.
-func (s *Sink) ReadVersion() uint64 {
-	if s.layout.Files != nil {
-		return s.layout.FilesVersion
+func (s *Sink) ReadVersion() uint64 { return s.layout.ReadVersion() }
+
+// ReadVersion returns the target's version at planning, or 0.
+func (l Layout) ReadVersion() uint64 {
+	if l.Files != nil {
+		return l.FilesVersion
 	}
-	return s.layout.Dataset.ReadVersion()
+	return l.Dataset.ReadVersion()
 }
 
 // Fingerprint covers all of the target that decides what a shard writes, apart from the fill.
@@ -124,12 +135,21 @@ func (s *Sink) Places() []string {
 	return places
 }
 
+// IsPortable reports whether what attempts write stays right, and their own, when the target is moved or copied.
+// Rows name assets by absolute paths, and a copy shares its other bases with the original.
+func (s *Sink) IsPortable() bool {
+	return s.write.Assets == nil && !slices.ContainsFunc(s.Places(), func(uri string) bool { return uri != storage.Join(s.write.URI, "data") })
+}
+
 // Warnings tells of what will not work as the user may expect.
-func (s *Sink) Warnings() []string {
-	if s.layout.Dataset == nil {
-		return nil
+func (s *Sink) Warnings() (warnings []string) {
+	if s.layout.Dataset != nil {
+		warnings = s.layout.Dataset.Warnings()
 	}
-	return s.layout.Dataset.Warnings()
+	if extension := strings.ToLower(path.Ext(s.write.URI)); slices.Contains([]string{".parquet", ".pq", ".csv", ".jsonl", ".arrow", ".feather"}, extension) {
+		warnings = append(warnings, fmt.Sprintf("the target's name ends in %s, but it is a folder in Lance's format", extension))
+	}
+	return warnings
 }
 
 func (s *Sink) upload() storage.WriteOptions {

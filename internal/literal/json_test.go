@@ -34,6 +34,7 @@ func TestFillsOfEveryType(t *testing.T) {
 		{"int64", `-9007199254740993`, "-9007199254740993"},
 		{"uint64", `18446744073709551615`, "18446744073709551615"},
 		{"float16", `1.5`, "1.5"},
+		{"float16", `0.3`, "0.30004883"}, // the nearest, and not 0.2998047
 		{"float32", `-1`, "-1"},
 		{"float32", `"NaN"`, "NaN"},
 		{"float64", `"-Inf"`, "-Inf"},
@@ -60,6 +61,9 @@ func TestFillsOfEveryType(t *testing.T) {
 		{"struct<a: int64, b: list<string>>", `{"a": 9007199254740993}`, `{"a":9007199254740993,"b":null}`},
 		{"map<int32, string>", `{"1": "a"}`, `[{"key":1,"value":"a"}]`},
 		{"map<string, int8>", `[]`, `[]`},
+		{"map<string, list<int8>>", `{"b": null, "a": [1]}`, `[{"key":"a","value":[1]},{"key":"b","value":null}]`},
+		{"list<fixed_size_list<int8, 2>>", `[null, [1, 2]]`, `[null,[1,2]]`},
+		{"list<struct<a: int8>>", `[null, {"a": 1}]`, `[null,{"a":1}]`},
 		{"dictionary<int8, string>", `"none"`, "none"},
 		{"dictionary<int8, int64>", `7`, "7"},
 		{"list<dictionary<int8, string>>", `["a"]`, `["a"]`},

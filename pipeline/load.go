@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 const maxFileBytes = 1 << 20
@@ -120,7 +120,7 @@ func (f *File) decode(root *yaml.Node, values map[string]string) (err error) {
 	}
 	f.Pipeline = Pipeline{Name: document.Name, ID: document.ID, Stages: document.Stages}
 	f.Transforms = document.Transforms
-	if f.Dir, err = storage.Absolute(filepath.Dir(f.path)); err != nil {
+	if f.Dir, err = location.Absolute(filepath.Dir(f.path)); err != nil {
 		return err
 	}
 	f.resolvePaths()
@@ -142,8 +142,8 @@ func readText(path string) ([]byte, error) {
 
 func (f *File) resolvePaths() {
 	resolve := func(uri *string) {
-		if *uri != "" && storage.Check(*uri) == nil && !storage.IsAbs(*uri) {
-			*uri = storage.Resolve(f.Dir, *uri)
+		if *uri != "" && location.Check(*uri) == nil && !location.IsAbs(*uri) {
+			*uri = location.Resolve(f.Dir, *uri)
 		}
 	}
 	for i := range f.Pipeline.Stages {

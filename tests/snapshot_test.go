@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/s3test"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/internal/testenv"
@@ -55,7 +56,7 @@ func newSnapshot(t *testing.T, server *s3test.Server, release, name string) *sna
 func releasesDir() string { return filepath.Join(testenv.Root(), "tests", "testdata", "releases") }
 
 func (s *snapshot) uri(elements ...string) string {
-	return storage.Join("s3://"+snapshotBucket+"/"+s.prefix, elements...)
+	return location.Join("s3://"+snapshotBucket+"/"+s.prefix, elements...)
 }
 
 // file is where the snapshot's test data with this extension lies.

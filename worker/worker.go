@@ -17,7 +17,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/lanceflow/lanceflow/internal/host"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/transform"
 	"github.com/lanceflow/lanceflow/workflows"
 )
@@ -52,7 +52,7 @@ func Run(ctx context.Context, options Options) error {
 		if prefix == "" {
 			return errors.New("an allowed prefix is empty")
 		}
-		if err := storage.Check(prefix); err != nil {
+		if err := location.Check(prefix); err != nil {
 			return fmt.Errorf("allowed prefix: %w", err)
 		}
 	}

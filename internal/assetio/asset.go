@@ -13,6 +13,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -54,16 +55,16 @@ func locate(ctx context.Context, path string) (storage.Store, string, error) {
 	switch {
 	case path == "":
 		return nil, "", failure.BadInput.Errorf("the path is empty: %w", fs.ErrNotExist)
-	case !storage.IsAbs(path):
+	case !location.IsAbs(path):
 		return nil, "", failure.BadInput.Errorf("the path %s is relative: put its folder in front with a step such as "+
 			`with_columns: ["concat('/data/', image) AS image"], or cast text that is itself the asset to binary`, shown(path))
 	case len(path) > maxPathBytes:
 		return nil, "", failure.BadInput.Errorf("a value of %d bytes is too long for a path", len(path))
 	}
-	if err := storage.Check(path); err != nil {
+	if err := location.Check(path); err != nil {
 		return nil, "", failure.BadInput.Errorf("%w", err)
 	}
-	dir, name := storage.Split(path)
+	dir, name := location.Split(path)
 	store, err := storage.Open(ctx, dir)
 	return store, name, err
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 const (
@@ -118,7 +118,7 @@ type run struct {
 
 func (f *sourceFile) runs() []run {
 	gap := int64(remoteGapBytes)
-	if storage.IsLocal(f.path) {
+	if location.IsLocal(f.path) {
 		gap = localGapBytes
 	}
 	slices.SortStableFunc(f.pieces, func(a, b piece) int { return cmp.Compare(a.from, b.from) })

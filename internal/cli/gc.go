@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lanceflow/lanceflow/internal/engine"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -57,4 +57,4 @@ its job again starts that stage over. Committed files and recent ones are never 
 }
 
 // absolute returns the one spelling of a location that was given on the command line.
-func absolute(uri string) (string, error) { return storage.Absolute(uri) }
+func absolute(uri string) (string, error) { return location.Absolute(uri) }

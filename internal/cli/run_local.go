@@ -14,7 +14,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/embedded"
 	"github.com/lanceflow/lanceflow/internal/host"
 	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
@@ -58,7 +58,7 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) error {
 // Those of other jobs that are under way are younger than this run, and a writer that loses one tries again.
 func (r *run) removeTemporaries(ctx context.Context, result pipeline.Result, began time.Time) {
 	for _, stage := range result.Stages {
-		if !storage.IsLocal(stage.URI) {
+		if !location.IsLocal(stage.URI) {
 			continue
 		}
 		leftovers, err := ledger.Temporaries(ctx, stage.URI)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/steps"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/steps/spec"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -98,8 +98,8 @@ func (c checker) distinct(names []string) {
 func (c checker) uri(uri string) {
 	c.require(uri != "", "is required")
 	c.require(len(uri) <= maxURIBytes, "is longer than the limit of %d bytes", maxURIBytes)
-	c.report(storage.Check(uri))
-	c.require(storage.IsAbs(uri), "%q is a relative path, which would mean something else on each worker; make it absolute", uri)
+	c.report(location.Check(uri))
+	c.require(location.IsAbs(uri), "%q is a relative path, which would mean something else on each worker; make it absolute", uri)
 }
 
 func (c checker) fields(fields []pipeline.Field) {
@@ -136,7 +136,8 @@ func (c checker) stage(stage pipeline.Stage) {
 	c.at("max_attempts").require(stage.MaxAttempts <= 1_000_000, "is over the limit of 1,000,000")
 	c.at("heartbeat_timeout").require(time.Duration(stage.HeartbeatTimeout) >= time.Second, "must be at least 1s")
 	c.at("read").read(stage.Read)
-	c.at("steps").report(steps.Check(stage.Steps))
+	_, err := spec.Parse(stage.Steps)
+	c.at("steps").report(err)
 	c.at("write").write(stage.Write)
 	if stage.Write.Mode.Kind == pipeline.ModeAddColumns {
 		c.at("read.uri").require(slices.Equal(stage.Read.URI, []string{stage.Write.URI}),

@@ -10,7 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -60,7 +60,8 @@ func (c checker) addColumns(write pipeline.Write) {
 
 func (c checker) io(io pipeline.IO, uri string) {
 	show := func(size pipeline.Size) string { return humanize.IBytes(uint64(size)) }
-	least, most := pipeline.Size(storage.MinPartBytes(uri)), pipeline.Size(storage.MaxPartBytes(uri))
+	limits := location.LimitsOf(uri)
+	least, most := pipeline.Size(limits.MinBytes), pipeline.Size(limits.MaxBytes)
 	c.at("multipart_part_bytes").require(io.MultipartPartBytes >= least, "%s is below the store's minimum of %s", show(io.MultipartPartBytes), show(least))
 	c.at("multipart_part_bytes").require(io.MultipartPartBytes <= most, "%s is above the store's maximum of %s", show(io.MultipartPartBytes), show(most))
 	c.at("max_buffered_bytes").require(io.MaxBufferedBytes/4 >= io.TargetBatchBytes,
@@ -108,7 +109,7 @@ func (c checker) params(params pipeline.Params) {
 		"give target_bases or target_base_names_or_paths, not both")
 	for _, nameOrPath := range params.TargetBaseNamesOrPaths {
 		if strings.Contains(nameOrPath, "://") {
-			c.at("target_base_names_or_paths").report(storage.Check(nameOrPath))
+			c.at("target_base_names_or_paths").report(location.Check(nameOrPath))
 		}
 	}
 }

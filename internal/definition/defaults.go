@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -53,7 +53,7 @@ func withDefaults(stage pipeline.Stage, position int) pipeline.Stage {
 
 // normalized leaves an invalid URI as it is, for the checks to report.
 func normalized(uri string) string {
-	if clean, err := storage.Normalize(uri); err == nil && uri != "" {
+	if clean, err := location.Normalize(uri); err == nil && uri != "" {
 		return clean
 	}
 	return uri

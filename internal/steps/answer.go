@@ -31,7 +31,7 @@ func (a answer) Release() {
 // ask makes one call, and says how long the transform took over it.
 func (m *mapper) ask(input arrow.RecordBatch, expectErrors bool) (result answer, spent time.Duration, err error) {
 	spent, err = m.model.do(m.run.ctx, child.Call{
-		Batch: input, Processes: m.call.concurrency, Timeout: m.call.timeout, KeepAfterError: expectErrors,
+		Batch: input, Processes: m.call.Concurrency, Timeout: m.call.Timeout, KeepAfterError: expectErrors,
 		Accept: func(reply arrow.RecordBatch) (err error) {
 			result, err = m.accept(input, reply)
 			return err
@@ -41,7 +41,7 @@ func (m *mapper) ask(input arrow.RecordBatch, expectErrors bool) (result answer,
 }
 
 func (m *mapper) accept(input, reply arrow.RecordBatch) (answer, error) {
-	for _, field := range append(m.call.outputs.Fields(), rowIDField) {
+	for _, field := range append(m.call.Outputs.Fields(), rowIDField) {
 		if err := checkColumn(reply, field); err != nil {
 			return answer{}, err
 		}
@@ -50,8 +50,8 @@ func (m *mapper) accept(input, reply arrow.RecordBatch) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
-	outputs, err := arrowx.BuildBatch(m.call.outputs, reply.NumRows(), func(i int) (arrow.Array, error) {
-		field := m.call.outputs.Field(i)
+	outputs, err := arrowx.BuildBatch(m.call.Outputs, reply.NumRows(), func(i int) (arrow.Array, error) {
+		field := m.call.Outputs.Field(i)
 		values := column(reply, field.Name)
 		converted, err := arrowx.Cast(m.run.Allocator, values, field.Type)
 		if err == nil {

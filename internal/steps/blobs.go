@@ -11,12 +11,13 @@ import (
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/assetio"
+	"github.com/lanceflow/lanceflow/internal/steps/spec"
 )
 
 const (
 	firstBlobRows = 4
 	maxBlobRows   = 1024
-	blobBytes     = chunkBytes / 2
+	blobBytes     = spec.ChunkBytes / 2
 )
 
 // bytesReadKey finds, in a run's context, the *atomic.Int64 that counts what read_blob has returned.

@@ -1,3 +1,4 @@
+// Package steps compiles a stage's steps against a schema, and runs them over a shard's rows.
 package steps
 
 import (
@@ -11,8 +12,8 @@ import (
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/steps/spec"
 	"github.com/lanceflow/lanceflow/pipeline"
-	"github.com/lanceflow/lanceflow/transform"
 )
 
 // Program is a list of steps, checked against a schema. It is safe for concurrent use.
@@ -34,7 +35,7 @@ type op struct {
 	filter     *expr.Program
 	computed   []computedColumn
 	readsBlobs bool
-	call       *mapCall
+	call       *spec.Call
 	inputs     *arrow.Schema // of the call, with the hidden columns
 }
 
@@ -45,11 +46,11 @@ type computedColumn struct {
 
 // Compile checks steps against the schema of their input. It does no I/O and needs no transform.
 func Compile(steps []pipeline.Step, in *arrow.Schema) (*Program, error) {
-	parsed, err := parseSteps(steps)
+	parsed, err := spec.Parse(steps)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkNames(slices.DeleteFunc(arrowx.FieldNames(in), func(name string) bool { return name == "" })); err != nil {
+	if err := spec.CheckNames(slices.DeleteFunc(arrowx.FieldNames(in), func(name string) bool { return name == "" })); err != nil {
 		return nil, failure.Invalid.Errorf("the source: %w; leave it out with read.columns", err)
 	}
 	program := &Program{source: in.Fields()}
@@ -57,7 +58,7 @@ func Compile(steps []pipeline.Step, in *arrow.Schema) (*Program, error) {
 	for _, step := range parsed {
 		compiled, err := compileStep(step, arrow.NewSchema(fields, nil))
 		if err != nil {
-			return nil, failure.Invalid.Errorf("%s: %w", step.label, err)
+			return nil, failure.Invalid.Errorf("%s: %w", step.Label, err)
 		}
 		program.ops, fields = append(program.ops, compiled), compiled.fields
 	}
@@ -110,16 +111,16 @@ func (o *op) oldName(name string) string {
 	return name
 }
 
-func compileStep(step parsedStep, in *arrow.Schema) (_ *op, err error) {
-	o := &op{label: step.label, fields: in.Fields()}
+func compileStep(step spec.Step, in *arrow.Schema) (_ *op, err error) {
+	o := &op{label: step.Label, fields: in.Fields()}
 	switch {
 	case step.Filter != "":
-		o.reads = expr.Columns(step.filter)
-		o.filter, err = expr.BindFilter(step.filter, in, o.withReadBlob())
-	case step.call != nil:
+		o.reads = expr.Columns(step.Condition)
+		o.filter, err = expr.BindFilter(step.Condition, in, o.withReadBlob())
+	case step.Call != nil:
 		err = o.compileMap(step, in)
-	case len(step.assignments) > 0:
-		err = o.compileAssignments(step.assignments, in)
+	case len(step.Assignments) > 0:
+		err = o.compileAssignments(step.Assignments, in)
 	case len(step.Select) > 0:
 		o.fields, err = fieldsNamed(in, step.Select)
 	case len(step.Drop) > 0:
@@ -155,18 +156,18 @@ func (o *op) create(field arrow.Field) {
 }
 
 // compileAssignments follows SQL: a name means the step's input column if there is one, or else an earlier entry.
-func (o *op) compileAssignments(assignments []assignment, in *arrow.Schema) error {
+func (o *op) compileAssignments(assignments []spec.Assignment, in *arrow.Schema) error {
 	scope := in
 	for _, a := range assignments {
-		value, err := expr.Bind(a.value, scope, o.withReadBlob())
+		value, err := expr.Bind(a.Value, scope, o.withReadBlob())
 		if err != nil {
-			return fmt.Errorf("column %q: %w", a.name, err)
+			return fmt.Errorf("column %q: %w", a.Name, err)
 		}
-		field := arrow.Field{Name: a.name, Type: value.Type(), Nullable: true}
-		o.reads = append(o.reads, expr.Columns(a.value)...)
+		field := arrow.Field{Name: a.Name, Type: value.Type(), Nullable: true}
+		o.reads = append(o.reads, expr.Columns(a.Value)...)
 		o.computed = append(o.computed, computedColumn{field, value})
 		o.create(field)
-		if !scope.HasField(a.name) {
+		if !scope.HasField(a.Name) {
 			scope = arrow.NewSchema(append(scope.Fields(), field), nil)
 		}
 	}
@@ -191,9 +192,9 @@ func (o *op) compileRename(newNames map[string]string, in *arrow.Schema) error {
 	return nil
 }
 
-func (o *op) compileMap(step parsedStep, in *arrow.Schema) error {
-	o.call, o.reads = step.call, declaredInputs(step.Map)
-	o.label = fmt.Sprintf("%s: transform %q", step.label, o.call.transform)
+func (o *op) compileMap(step spec.Step, in *arrow.Schema) error {
+	o.call, o.reads = step.Call, spec.DeclaredInputs(step.Map)
+	o.label = fmt.Sprintf("%s: transform %q", step.Label, o.call.Transform)
 	if len(step.Map.Inputs) == 0 {
 		o.reads = arrowx.FieldNames(in)
 	}
@@ -202,15 +203,15 @@ func (o *op) compileMap(step parsedStep, in *arrow.Schema) error {
 		return fmt.Errorf("inputs: %w", err)
 	}
 	o.inputs = arrow.NewSchema(append(inputs, rowIDField, shardIDField), nil)
-	for _, field := range o.call.outputs.Fields() {
+	for _, field := range o.call.Outputs.Fields() {
 		o.create(field)
 	}
 	return nil
 }
 
 var (
-	rowIDField   = arrow.Field{Name: transform.RowIDColumn, Type: arrow.PrimitiveTypes.Uint64}
-	shardIDField = arrow.Field{Name: transform.ShardIDColumn, Type: arrow.PrimitiveTypes.Uint64}
+	rowIDField   = arrow.Field{Name: spec.RowIDColumn, Type: arrow.PrimitiveTypes.Uint64}
+	shardIDField = arrow.Field{Name: spec.ShardIDColumn, Type: arrow.PrimitiveTypes.Uint64}
 	// positionField is each row's place in the input of a run. No transform sees it.
-	positionField = arrow.Field{Name: "\x00position", Type: arrow.PrimitiveTypes.Uint64}
+	positionField = arrow.Field{Name: spec.PositionColumn, Type: arrow.PrimitiveTypes.Uint64}
 )

@@ -9,6 +9,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/steps/spec"
 )
 
 func schemaOf(t testing.TB, fields string) *arrow.Schema {
@@ -65,7 +66,8 @@ func TestMistakesWithoutASchema(t *testing.T) {
 		mapToY(`"on_error": "ignore"`):                                             "fail or skip",
 		`[{"map": {"transform": "f", "outputs": [{"name": "y", "type": "int"}]}}]`: `output "y": type "int"`,
 	} {
-		requireFailure(t, steps.Check(parse(t, text)), failure.Invalid, problem)
+		_, err := spec.Parse(parse(t, text))
+		requireFailure(t, err, failure.Invalid, problem)
 	}
 }
 

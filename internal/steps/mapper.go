@@ -12,16 +12,11 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/steps/spec"
 )
 
-const (
-	// chunkBytes bounds the batches whose size is ours to choose.
-	chunkBytes = 64 << 20
-	// maxCallBytes keeps a batch of the user's size clear of Arrow's 32-bit offsets.
-	maxCallBytes = 1 << 30
-	// maxLinger keeps a few rows behind a selective step from holding up progress, and so checkpoints.
-	maxLinger = 10 * time.Second
-)
+// maxLinger keeps a few rows behind a selective step from holding up progress, and so checkpoints.
+const maxLinger = 10 * time.Second
 
 // mapper runs one map step: it cuts its input into calls, keeps some in flight, and passes on their results in order.
 type mapper struct {
@@ -69,15 +64,15 @@ func (t *task) Release() {
 func newMapper(r *run, o *op, model *model, next receiver) *mapper {
 	carried := slices.DeleteFunc(slices.Clone(o.fields), func(field arrow.Field) bool { return slices.Contains(o.creates, field.Name) })
 	// With as many batches queued as are in flight, the transform stays busy while we read and write.
-	queue := make(chan *task, 2*o.call.concurrency)
+	queue := make(chan *task, 2*o.call.Concurrency)
 	return &mapper{op: o, run: r, model: model, next: next, schema: r.schemaOf(o.fields), carried: r.schemaOf(carried), queue: queue}
 }
 
 func (m *mapper) receive(c chunk) error {
 	m.through = c.through
 	for start := int64(0); c.rows != nil && start < c.rows.NumRows(); {
-		end := min(c.rows.NumRows(), start+int64(m.call.batchRows)-m.pendingRows)
-		if m.pendingRows > 0 && m.pendingBytes+arrowx.RowBytes(c.rows, int(start), int(end-start)) > m.call.batchBytes {
+		end := min(c.rows.NumRows(), start+int64(m.call.BatchRows)-m.pendingRows)
+		if m.pendingRows > 0 && m.pendingBytes+arrowx.RowBytes(c.rows, int(start), int(end-start)) > m.call.BatchBytes {
 			end = start
 		} else {
 			m.hold(c.rows.NewSlice(start, end))
@@ -93,7 +88,7 @@ func (m *mapper) receive(c chunk) error {
 		return m.next(chunk{through: c.through})
 	case m.pendingRows == 0:
 		m.window[len(m.window)-1].through = c.through
-	case m.pendingRows == int64(m.call.batchRows) || time.Since(m.pendingSince) > maxLinger:
+	case m.pendingRows == int64(m.call.BatchRows) || time.Since(m.pendingSince) > maxLinger:
 		if err := m.send(c.through); err != nil {
 			return err
 		}
@@ -127,7 +122,7 @@ func (m *mapper) send(through uint64) error {
 	m.sent += uint64(rows.NumRows())
 	m.window = append(m.window, t)
 	m.queue <- t
-	if m.callers < m.call.concurrency {
+	if m.callers < m.call.Concurrency {
 		m.callers++
 		m.run.callers.Go(m.serve)
 	}
@@ -176,7 +171,7 @@ func (m *mapper) serve() {
 		select {
 		case t := <-m.queue:
 			var err error
-			if m.call.skipErrors {
+			if m.call.SkipErrors {
 				t.answer, t.problems, err = m.askSkipping(t.input)
 			} else {
 				t.answer, _, err = m.ask(t.input, false)
@@ -250,7 +245,7 @@ func (m *mapper) forward(t *task) error {
 	return nil
 }
 
-// fitting returns how many of these rows to copy at once, so that repeats add at most chunkBytes.
+// fitting returns how many of these rows to copy at once, so that repeats add at most spec.ChunkBytes.
 func fitting(carried arrow.RecordBatch, sources []int32) int {
 	var added, size int64
 	for i := 1; i < len(sources); i++ {
@@ -261,7 +256,7 @@ func fitting(carried arrow.RecordBatch, sources []int32) int {
 		if size == 0 {
 			size = arrowx.RowBytes(carried, int(sources[i]), 1)
 		}
-		if added += size; added > chunkBytes {
+		if added += size; added > spec.ChunkBytes {
 			return i
 		}
 	}

@@ -114,7 +114,7 @@ func (r *run) connect(rt *Runtime, program *Program) (receiver, error) {
 		model.refresh(r.Plan)
 		m := newMapper(r, o, model, next)
 		r.mappers = slices.Insert(r.mappers, 0, m)
-		r.report.Maps = slices.Insert(r.report.Maps, 0, MapReport{Transform: o.call.transform})
+		r.report.Maps = slices.Insert(r.report.Maps, 0, MapReport{Transform: o.call.Transform})
 		next = m.receive
 	}
 	return next, nil

@@ -90,11 +90,11 @@ func (rt *Runtime) Close() {
 
 func (rt *Runtime) model(o *op) (*model, error) {
 	call := o.call
-	if err := rt.knows(call.transform); err != nil {
+	if err := rt.knows(call.Transform); err != nil {
 		return nil, err
 	}
-	outputs := arrowx.MarshalSchema(call.outputs)
-	key := modelKey{setupKey{call.transform, call.version, call.params}, string(arrowx.MarshalSchema(o.inputs)), string(outputs)}
+	outputs := arrowx.MarshalSchema(call.Outputs)
+	key := modelKey{setupKey{call.Transform, call.Version, call.Params}, string(arrowx.MarshalSchema(o.inputs)), string(outputs)}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if rt.life.Err() != nil {
@@ -103,18 +103,18 @@ func (rt *Runtime) model(o *op) (*model, error) {
 	if m := rt.models[key]; m != nil {
 		return m, nil
 	}
-	m, log := &model{retire: func() {}, refresh: func(string) {}}, rt.log.With("transform", call.transform)
-	if command, ok := rt.transforms[call.transform].(command); ok {
+	m, log := &model{retire: func() {}, refresh: func(string) {}}, rt.log.With("transform", call.Transform)
+	if command, ok := rt.transforms[call.Transform].(command); ok {
 		pool := child.NewPool(rt.life, command.Program(), []string{
-			"LANCEFLOW_PARAMS=" + call.params,
-			"LANCEFLOW_TRANSFORM_VERSION=" + call.version,
+			"LANCEFLOW_PARAMS=" + call.Params,
+			"LANCEFLOW_TRANSFORM_VERSION=" + call.Version,
 			"LANCEFLOW_OUTPUT_SCHEMA=" + base64.StdEncoding.EncodeToString(outputs),
 		}, log)
 		m.do, m.retire, m.refresh, rt.pools = pool.Do, pool.Retire, pool.Refresh, append(rt.pools, pool)
 	} else {
 		if rt.functions[key.setupKey] == nil {
-			config := transform.Config{Version: call.version, Params: []byte(call.params), Logger: log}
-			rt.functions[key.setupKey] = &function{life: rt.life, source: rt.transforms[call.transform], config: config}
+			config := transform.Config{Version: call.Version, Params: []byte(call.Params), Logger: log}
+			rt.functions[key.setupKey] = &function{life: rt.life, source: rt.transforms[call.Transform], config: config}
 		}
 		m.do = rt.functions[key.setupKey].do
 	}

@@ -175,7 +175,7 @@ func (s *search) try(rows []int32) (ok bool, err error) {
 	}
 	s.streak++
 	if len(rows) == 1 {
-		s.problems[rows[0]] = describeSkip(s.call.transform, s.run.ShardID, rowIDs(batch)[0], err)
+		s.problems[rows[0]] = describeSkip(s.call.Transform, s.run.ShardID, rowIDs(batch)[0], err)
 		if err := s.model.health.noteFailure(err, spent, s.failedAlone.Add(1)); err != nil {
 			return false, err
 		}

@@ -13,6 +13,7 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 // FromBucket returns a store over a caller's own bucket, which the caller closes.
@@ -21,14 +22,14 @@ import (
 func FromBucket(bucket *blob.Bucket) Store {
 	conn := newConnection(bucket, blobUploader{bucket}, false)
 	return &bucketStore{
-		root:    location{scheme: "bucket"},
+		root:    location.Location{Scheme: "bucket"},
 		connect: func(context.Context) (*connection, error) { return conn, nil },
 	}
 }
 
 // bucketStore is a prefix in a gocloud bucket.
 type bucketStore struct {
-	root    location
+	root    location.Location
 	connect func(context.Context) (*connection, error)
 }
 
@@ -39,12 +40,12 @@ type object struct {
 	uri  string
 }
 
-func (s *bucketStore) URI(key string) string { return s.root.join(key).String() }
+func (s *bucketStore) URI(key string) string { return s.root.Join(key).String() }
 
 // object is the first step of every operation.
 func (s *bucketStore) object(ctx context.Context, key string) (object, error) {
-	name := joinKey(s.root.path, key)
-	if problem := objectKeyProblem(name); problem != "" {
+	name := joinKey(s.root.Path, key)
+	if problem := location.ObjectKeyProblem(name); problem != "" {
 		return object{}, failure.Invalid.Errorf("%q in %s: %s", key, s.root, problem)
 	}
 	if err := ctx.Err(); err != nil {
@@ -134,13 +135,13 @@ func (s *bucketStore) list(ctx context.Context, dir, delimiter string) ([]Info, 
 	}
 	o.exists.Store(true)
 	sortByKey(infos)
-	if s.root.scheme == schemeAzure {
+	if s.root.Scheme == location.Azure {
 		infos = withoutFolderMarkers(infos)
 	}
 	for i, info := range infos {
 		// A name such as "a//b" has no URI. Leaving it out could lose rows.
-		if infos[i].Key = strings.TrimSuffix(info.Key, "/"); infos[i].Key == "" || keyProblem(infos[i].Key) != "" {
-			return nil, failure.BadInput.Errorf("list %s: %q: %s", o.uri, info.Key, keyProblem(info.Key))
+		if infos[i].Key = strings.TrimSuffix(info.Key, "/"); infos[i].Key == "" || location.KeyProblem(infos[i].Key) != "" {
+			return nil, failure.BadInput.Errorf("list %s: %q: %s", o.uri, info.Key, location.KeyProblem(info.Key))
 		}
 	}
 	sortByKey(infos)

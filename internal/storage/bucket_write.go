@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 const (
@@ -144,7 +145,7 @@ func (s *bucketStore) Copy(ctx context.Context, dst, src string) error {
 	if err != nil || dst == src {
 		return err
 	}
-	if err := to.uploader.copy(ctx, to.newTarget(), joinKey(s.root.path, src), info.Size); err != nil {
+	if err := to.uploader.copy(ctx, to.newTarget(), joinKey(s.root.Path, src), info.Size); err != nil {
 		if _, err := s.Stat(ctx, src); errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -155,16 +156,16 @@ func (s *bucketStore) Copy(ctx context.Context, dst, src string) error {
 
 func (s *bucketStore) Create(ctx context.Context, key string, options WriteOptions) (Writer, error) {
 	options = options.withDefaults()
-	limits := limitsOf(s.root.String())
-	if options.PartBytes < limits.minBytes || options.PartBytes > limits.maxBytes {
+	limits := location.LimitsOf(s.root.String())
+	if options.PartBytes < limits.MinBytes || options.PartBytes > limits.MaxBytes {
 		return nil, failure.Invalid.Errorf("%s: a part must have from %d to %d bytes there, not %d",
-			s.URI(key), limits.minBytes, limits.maxBytes, options.PartBytes)
+			s.URI(key), limits.MinBytes, limits.MaxBytes, options.PartBytes)
 	}
 	o, err := s.object(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	w := &bucketWriter{object: o, target: o.newTarget(), options: options, maxParts: limits.maxParts}
+	w := &bucketWriter{object: o, target: o.newTarget(), options: options, maxParts: limits.MaxParts}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	return w, nil
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"gocloud.dev/blob"
+
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 // cloud is what we know of one provider's SDK. A caller's own bucket may be built on any of them.
@@ -27,9 +29,9 @@ type cloud struct {
 }
 
 var clouds = map[string]cloud{
-	schemeS3:    {s3Settings, dialS3, s3Reply, s3Version},
-	schemeGCS:   {gcsSettings, dialGCS, gcsReply, gcsVersion},
-	schemeAzure: {azureSettings, dialAzure, azureReply, azureVersion},
+	location.S3:    {s3Settings, dialS3, s3Reply, s3Version},
+	location.GCS:   {gcsSettings, dialGCS, gcsReply, gcsVersion},
+	location.Azure: {azureSettings, dialAzure, azureReply, azureVersion},
 }
 
 // connection is an open bucket, shared by every store in it.
@@ -57,12 +59,12 @@ type dialer struct {
 	conn    atomic.Pointer[connection]
 }
 
-func openCloud(ctx context.Context, l location) (Store, error) {
+func openCloud(ctx context.Context, l location.Location) (Store, error) {
 	s, err := loadSettings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%s://%s %q", l.scheme, l.bucket, s))
+	key := sha256.Sum256(fmt.Appendf(nil, "%s://%s %q", l.Scheme, l.Bucket, s))
 	entry, _ := connections.LoadOrStore(key, &dialer{dialing: newGate()})
 	d := entry.(*dialer)
 	return &bucketStore{root: l, connect: func(ctx context.Context) (*connection, error) {
@@ -73,7 +75,7 @@ func openCloud(ctx context.Context, l location) (Store, error) {
 			if d.conn.Load() != nil {
 				return nil
 			}
-			conn, err := clouds[l.scheme].dial(ctx, l.bucket, s)
+			conn, err := clouds[l.Scheme].dial(ctx, l.Bucket, s)
 			d.conn.Store(conn)
 			return err
 		})

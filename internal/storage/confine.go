@@ -6,22 +6,23 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 // Confine returns a context in which stores from [Open] refuse, with a [Denied] error, whatever is not at or
 // below one of the prefixes. Prefixes match whole path components, and a local path counts as the place
 // that its symbolic links lead to. No prefixes means no confinement; confining twice allows only what both allow.
-// An invalid prefix, which [Check] finds in advance, makes every operation fail.
+// An invalid prefix, which [location.Check] finds in advance, makes every operation fail.
 func Confine(ctx context.Context, prefixes []string) context.Context {
 	if len(prefixes) == 0 {
 		return ctx
 	}
 	f := &fence{}
 	for _, prefix := range prefixes {
-		l, err := parseAbs(prefix)
-		if err == nil && l.isLocal() {
-			l.path, err = resolveLinks(l.path)
+		l, err := location.ParseAbs(prefix)
+		if err == nil && l.IsLocal() {
+			l.Path, err = resolveLinks(l.Path)
 		}
 		f.allowed, f.err = append(f.allowed, l), errors.Join(f.err, err)
 	}
@@ -29,7 +30,7 @@ func Confine(ctx context.Context, prefixes []string) context.Context {
 }
 
 type fence struct {
-	allowed []location
+	allowed []location.Location
 	err     error
 }
 
@@ -45,21 +46,21 @@ func (f *fence) check(uri string, reaches reach) error {
 	if f.err != nil {
 		return f.err
 	}
-	l, err := parse(uri)
+	l, err := location.Parse(uri)
 	if err != nil {
 		return err
 	}
-	if l.isLocal() {
-		dir, name := l.path, ""
+	if l.IsLocal() {
+		dir, name := l.Path, ""
 		if reaches == linkItself {
-			dir, name = filepath.Split(l.path)
+			dir, name = filepath.Split(l.Path)
 		}
 		if dir, err = resolveLinks(filepath.Clean(dir)); err != nil {
 			return err
 		}
-		l.path = filepath.Join(dir, name)
+		l.Path = filepath.Join(dir, name)
 	}
-	if slices.ContainsFunc(f.allowed, l.isWithin) {
+	if slices.ContainsFunc(f.allowed, l.IsWithin) {
 		return nil
 	}
 	how := "is"
@@ -67,14 +68,6 @@ func (f *fence) check(uri string, reaches reach) error {
 		how = "leads, through a symbolic link,"
 	}
 	return Denied.Errorf("%s %s outside the prefixes that this worker is allowed to use (--allow)", uri, how)
-}
-
-func (l location) isWithin(prefix location) bool {
-	if l.scheme != prefix.scheme || l.bucket != prefix.bucket {
-		return false
-	}
-	dir := strings.TrimSuffix(filepath.ToSlash(prefix.path), "/")
-	return dir == "" || strings.HasPrefix(filepath.ToSlash(l.path)+"/", dir+"/")
 }
 
 // resolveLinks follows the links in as much of a clean absolute path as exists.

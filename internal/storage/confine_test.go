@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/s3test"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
@@ -54,7 +55,7 @@ func TestConfineBucket(t *testing.T) {
 	proxy, bucket := server.Proxy(t), server.Bucket(t)
 	proxy.Setenv(t)
 	ctx := storage.Confine(t.Context(), []string{bucket + "/data/"})
-	for _, uri := range []string{bucket, bucket + "/data2/f", bucket + "x/data/f", storage.Join(bucket, "data", "../f"), t.TempDir()} {
+	for _, uri := range []string{bucket, bucket + "/data2/f", bucket + "x/data/f", location.Join(bucket, "data", "../f"), t.TempDir()} {
 		for _, err := range tryEverything(ctx, open(t, ctx, uri), "") {
 			requireKind(t, storage.Denied, err, uri)
 		}

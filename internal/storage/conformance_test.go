@@ -14,6 +14,7 @@ import (
 	"gocloud.dev/blob/memblob"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/s3test"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
@@ -111,7 +112,7 @@ func TestS3Conforms(t *testing.T) {
 
 // conformBelow gives each case a prefix of its own.
 func conformBelow(t *testing.T, bucket string) {
-	conform(t, func(t *testing.T) storage.Store { return open(t, t.Context(), storage.Join(bucket, t.Name())) })
+	conform(t, func(t *testing.T) storage.Store { return open(t, t.Context(), location.Join(bucket, t.Name())) })
 }
 
 func conform(t *testing.T, fresh func(*testing.T) storage.Store) {
@@ -153,7 +154,7 @@ func absentObjects(t *testing.T, store storage.Store) {
 
 func objectSizes(t *testing.T, store storage.Store) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	const part = storage.DefaultPartBytes
+	const part = location.DefaultPartBytes
 	for _, size := range []int{0, 1, part, part + 1, 2 * part} {
 		data, key := noise(size), fmt.Sprint(size)
 		w, err := store.Create(t.Context(), key, storage.WriteOptions{})
@@ -246,7 +247,7 @@ func oddNames(t *testing.T, store storage.Store) {
 	require.Equal(t, []string{"city=New%20York/p"}, names(entries))
 	for _, key := range keys {
 		requireContent(t, store, key, []byte(key))
-		if uri := store.URI(key); storage.Check(store.URI("")) == nil {
+		if uri := store.URI(key); location.Check(store.URI("")) == nil {
 			r, err := storage.OpenObject(t.Context(), uri, 0)
 			require.NoError(t, err)
 			require.EqualValues(t, len(key), r.Size())
@@ -299,7 +300,7 @@ func stamps(t *testing.T, store storage.Store) {
 
 func unfinishedWrites(t *testing.T, store storage.Store) {
 	put(t, store, "old")
-	for _, size := range []int{10, storage.DefaultPartBytes + 10} {
+	for _, size := range []int{10, location.DefaultPartBytes + 10} {
 		for _, key := range []string{"old", "new"} {
 			w, err := store.Create(t.Context(), key, storage.WriteOptions{})
 			require.NoError(t, err)

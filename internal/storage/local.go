@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 // localStore is a folder on a file system. It does not use gocloud's fileblob, which never syncs,
@@ -23,7 +24,7 @@ func (s localStore) URI(key string) string { return filepath.Join(s.root, key) }
 
 // path is the first step of every operation.
 func (s localStore) path(ctx context.Context, key string) (string, error) {
-	if problem := keyProblem(key); problem != "" {
+	if problem := location.KeyProblem(key); problem != "" {
 		return "", failure.Invalid.Errorf("%q in %s: %s", key, s.root, problem)
 	}
 	return s.URI(key), ctx.Err()

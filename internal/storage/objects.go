@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 const deleteConcurrency = 16
@@ -123,7 +124,7 @@ func DeleteAll(ctx context.Context, store Store, dir string) error {
 			return err
 		}
 	}
-	if uri := store.URI(dir); !flat && IsLocal(uri) {
+	if uri := store.URI(dir); !flat && location.IsLocal(uri) {
 		removeEmptyFolder(uri)
 	}
 	return nil

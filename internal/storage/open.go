@@ -2,10 +2,9 @@ package storage
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
+
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 type wrappersKey struct{}
@@ -24,12 +23,12 @@ func wrappers(ctx context.Context) []func(Store) Store {
 // Open returns the folder that uri names, which need not exist. It creates nothing and is cheap.
 // When uri names an object instead, the empty key is that object.
 func Open(ctx context.Context, uri string) (Store, error) {
-	l, err := parseAbs(uri)
+	l, err := location.ParseAbs(uri)
 	if err != nil {
 		return nil, err
 	}
-	var store Store = localStore{l.path}
-	if !l.isLocal() {
+	var store Store = localStore{l.Path}
+	if !l.IsLocal() {
 		if store, err = openCloud(ctx, l); err != nil {
 			return nil, err
 		}
@@ -47,42 +46,10 @@ func OpenWith(ctx context.Context, uri string, options map[string]string) (Store
 
 // OpenObject prepares ranged reads of the object at uri, like [Store.Open].
 func OpenObject(ctx context.Context, uri string, size int64) (Reader, error) {
-	dir, name := Split(uri)
+	dir, name := location.Split(uri)
 	store, err := Open(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	return store.Open(ctx, name, size)
-}
-
-func parseAbs(uri string) (location, error) {
-	l, err := parse(uri)
-	if err != nil || !l.isLocal() {
-		return l, err
-	}
-	if !filepath.IsAbs(l.path) {
-		dir, err := os.Getwd()
-		if err != nil {
-			return l, fmt.Errorf("resolve %s: %w", uri, err)
-		}
-		l.path = Resolve(dir, l.path)
-	}
-	return l, nil
-}
-
-// Absolute returns the spelling of uri that means the same in every process.
-func Absolute(uri string) (string, error) {
-	l, err := parseAbs(uri)
-	return l.String(), err
-}
-
-// Resolve joins a local folder and a relative path. As in every other program, a leading ".."
-// leaves the real folder, not the symbolic link by which it was reached.
-func Resolve(dir, relative string) string {
-	if !filepath.IsLocal(relative) {
-		if target, err := filepath.EvalSymlinks(dir); err == nil {
-			dir = target
-		}
-	}
-	return filepath.Join(dir, relative)
 }

@@ -3,12 +3,14 @@ package storage
 import (
 	"errors"
 	"syscall"
+
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 // Real returns a normalized, absolute uri with the symbolic links of a local path followed, as far as they can be.
 func Real(uri string) string {
-	if l, err := parse(uri); err == nil && l.isLocal() {
-		if resolved, err := resolveLinks(l.path); err == nil {
+	if l, err := location.Parse(uri); err == nil && l.IsLocal() {
+		if resolved, err := resolveLinks(l.Path); err == nil {
 			return resolved
 		}
 	}

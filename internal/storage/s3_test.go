@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/oracle"
 	"github.com/lanceflow/lanceflow/internal/s3test"
 	"github.com/lanceflow/lanceflow/internal/storage"
@@ -93,7 +94,7 @@ func TestConfiguredPartsAreInFlight(t *testing.T) {
 			return s3test.None
 		})
 		parts := options.Concurrency + 2
-		data := noise(parts * int(max(options.PartBytes, storage.DefaultPartBytes)))
+		data := noise(parts * int(max(options.PartBytes, location.DefaultPartBytes)))
 		w, err := store.Create(t.Context(), "f", options)
 		require.NoError(t, err)
 		for chunk := range slices.Chunk(data, 100_000) {

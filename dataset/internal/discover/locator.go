@@ -8,6 +8,7 @@ import (
 
 	"gocloud.dev/blob"
 
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -47,7 +48,7 @@ func (l Locator) join(uri, key string) string {
 	if l.Bucket != nil {
 		return path.Join(uri, key)
 	}
-	return storage.Join(uri, key)
+	return location.Join(uri, key)
 }
 
 func (l Locator) split(uri string) (dir, name string) {
@@ -55,7 +56,7 @@ func (l Locator) split(uri string) (dir, name string) {
 		dir, name = path.Split(uri)
 		return strings.TrimSuffix(dir, "/"), name
 	}
-	return storage.Split(uri)
+	return location.Split(uri)
 }
 
 // segments separates uri into its root or bucket, and the literal names below that.
@@ -71,4 +72,4 @@ func (l Locator) segments(uri string) (root string, names []string) {
 }
 
 // IsLocal reports whether uri has real folders, which a listing can step around.
-func (l Locator) IsLocal(uri string) bool { return l.Bucket == nil && storage.IsLocal(uri) }
+func (l Locator) IsLocal(uri string) bool { return l.Bucket == nil && location.IsLocal(uri) }

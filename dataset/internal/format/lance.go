@@ -8,7 +8,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/discover"
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // readAheadFor keeps the bytes of a local file, which has no latency to hide, within the processor's cache.
 func readAheadFor(locator discover.Locator, uri string) int64 {
-	if locator.Bucket == nil && storage.IsLocal(uri) {
+	if locator.Bucket == nil && location.IsLocal(uri) {
 		return 4 << 20
 	}
 	return lanceReadAheadBytes

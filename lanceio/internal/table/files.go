@@ -9,6 +9,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
@@ -39,9 +40,9 @@ func (t *Table) DataURI(base *tablepb.BasePath, name string) string {
 	case base == nil:
 		return t.data.URI(name)
 	case base.IsDatasetRoot:
-		return storage.Join(base.Path, manifest.DataDir, name)
+		return location.Join(base.Path, manifest.DataDir, name)
 	}
-	return storage.Join(base.Path, name)
+	return location.Join(base.Path, name)
 }
 
 // BaseOf resolves a file's base id. The result is nil for a file in the dataset's own folder.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -60,7 +61,7 @@ func (t *Table) Resolve(ctx context.Context, name string) (*Table, uint64, error
 	}
 	uri := path.Join(t.URI, treeDir, tag.Branch)
 	if t.access.Bucket == nil {
-		uri = storage.Join(t.URI, treeDir, tag.Branch)
+		uri = location.Join(t.URI, treeDir, tag.Branch)
 	}
 	branch, err := Open(ctx, uri, t.access)
 	return branch, tag.Version, err

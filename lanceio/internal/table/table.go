@@ -13,6 +13,7 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 )
@@ -61,7 +62,7 @@ type Table struct {
 func Open(ctx context.Context, uri string, access Access) (*Table, error) {
 	if access.Bucket == nil {
 		var err error
-		if uri, err = storage.Absolute(uri); err != nil {
+		if uri, err = location.Absolute(uri); err != nil {
 			return nil, err
 		}
 	}

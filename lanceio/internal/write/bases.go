@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )
 
@@ -38,8 +38,8 @@ func (b Base) samePlace(other Base) bool {
 }
 
 func samePath(a, b string) bool {
-	absoluteA, errA := storage.Absolute(a)
-	absoluteB, errB := storage.Absolute(b)
+	absoluteA, errA := location.Absolute(a)
+	absoluteB, errB := location.Absolute(b)
 	return a == b || errA == nil && errB == nil && absoluteA == absoluteB
 }
 
@@ -63,7 +63,7 @@ func (p *Plan) resolveBases(params Params, stored []*tablepb.BasePath) error {
 	for _, reference := range params.TargetBaseNamesOrPaths {
 		base, ok := matchBase(reference, p.InitialBases, existing)
 		if !ok {
-			if err := storage.Check(reference); err != nil {
+			if err := location.Check(reference); err != nil {
 				return failure.Invalid.Errorf("target_base_names_or_paths: %w", err)
 			}
 			return failure.Invalid.Errorf("target_base_names_or_paths: neither initial_bases nor %s has a base with the name or path %q", p.URI, reference)
@@ -71,7 +71,7 @@ func (p *Plan) resolveBases(params Params, stored []*tablepb.BasePath) error {
 		p.Targets = append(p.Targets, base)
 	}
 	for _, base := range p.Targets {
-		if err := storage.Check(base.Path); err != nil {
+		if err := location.Check(base.Path); err != nil {
 			return failure.Invalid.Errorf("base %d: %w", base.ID, err)
 		}
 	}
@@ -81,7 +81,7 @@ func (p *Plan) resolveBases(params Params, stored []*tablepb.BasePath) error {
 func (p *Plan) setInitialBases(bases, existing []Base) error {
 	for _, base := range bases {
 		var err error
-		if base.Path, err = storage.Absolute(base.Path); err != nil {
+		if base.Path, err = location.Absolute(base.Path); err != nil {
 			return failure.Invalid.Errorf("initial_bases: the path of base %d: %w", base.ID, err)
 		}
 		if base.ID == 0 {

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
@@ -128,7 +128,7 @@ func (p *Plan) pin(ctx context.Context, t *table.Table, listing *table.Listing, 
 	}
 	if listing.Latest() == 0 && params.ReadVersion == 0 && (p.Mode == Create || p.Mode == Overwrite) {
 		p.configureNew(params)
-		if !p.NeedsBucket && storage.NeedsEscaping(p.URI) {
+		if !p.NeedsBucket && location.NeedsEscaping(p.URI) {
 			p.warn("older releases of official Lance escape some characters of %s, and will not find the dataset", p.URI)
 		}
 		return manifest.New(p.version, p.StableRowIDs), nil
@@ -263,7 +263,7 @@ func (p *Plan) DataDirs() []string {
 }
 
 // FileURI returns the location of a file that one of the plan's writers made.
-func (p *Plan) FileURI(file File) string { return storage.Join(p.dataDir(p.baseOf(file)), file.Name) }
+func (p *Plan) FileURI(file File) string { return location.Join(p.dataDir(p.baseOf(file)), file.Name) }
 
 func (p *Plan) baseOf(file File) *Base {
 	if file.BaseID == nil {
@@ -275,9 +275,9 @@ func (p *Plan) baseOf(file File) *Base {
 func (p *Plan) dataDir(base *Base) string {
 	switch {
 	case base == nil:
-		return storage.Join(p.URI, manifest.DataDir)
+		return location.Join(p.URI, manifest.DataDir)
 	case base.IsDatasetRoot:
-		return storage.Join(base.Path, manifest.DataDir)
+		return location.Join(base.Path, manifest.DataDir)
 	}
-	return storage.Join(base.Path)
+	return location.Join(base.Path)
 }

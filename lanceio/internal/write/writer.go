@@ -13,6 +13,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
@@ -229,7 +230,7 @@ func (w *Writer) start(rowBytes int64) error {
 		const growth = 4
 		upload = upload.SizedFor(f.uri(), max(w.options.ExpectedBytes, rowBytes*w.wantRows*growth))
 	}
-	f.ceiling = storage.MaxObjectBytes(f.uri(), upload.PartBytes) / 10 * 9
+	f.ceiling = location.MaxObjectBytes(f.uri(), upload.PartBytes) / 10 * 9
 	if err := w.report(Progress{URI: f.uri()}); err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package steps compiles a stage's steps against a schema, and runs them over a shard's rows.
-package steps
+// Package spec parses a stage's steps, and finds the mistakes that show without a schema. It runs nothing.
+package spec
 
 import (
 	"cmp"
@@ -17,7 +17,6 @@ import (
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/pipeline"
-	"github.com/lanceflow/lanceflow/transform"
 )
 
 const (
@@ -25,50 +24,57 @@ const (
 	defaultTimeout   = 10 * time.Minute
 	maxBatchRows     = 1 << 30
 	maxConcurrency   = 4096
+	// ChunkBytes bounds the batches whose size is ours to choose.
+	ChunkBytes = 64 << 20
+	// maxCallBytes keeps a batch of the user's size clear of Arrow's 32-bit offsets.
+	maxCallBytes = 1 << 30
 )
 
-// Check finds the mistakes in steps that show without a schema.
-func Check(steps []pipeline.Step) error {
-	_, err := parseSteps(steps)
-	return err
-}
+// The hidden columns. Package transform, which links the process runner, spells the first two for users.
+const (
+	RowIDColumn    = "__source_row_id"
+	ShardIDColumn  = "__shard_id"
+	PositionColumn = "\x00position"
+)
 
-// parsedStep is a step whose text has been parsed.
-type parsedStep struct {
+// Step is a step whose text has been parsed.
+type Step struct {
 	pipeline.Step
-	label       string // starts its errors
-	filter      expr.Expr
-	assignments []assignment
-	call        *mapCall
+	Label       string // starts its errors
+	Condition   expr.Expr
+	Assignments []Assignment
+	Call        *Call
 }
 
-type assignment struct {
-	name  string
-	value expr.Expr
+// Assignment is an entry of with_columns.
+type Assignment struct {
+	Name  string
+	Value expr.Expr
 }
 
-// mapCall is a map step's settings, with defaults filled in.
-type mapCall struct {
-	transform, version, params string
-	outputs                    *arrow.Schema
-	batchRows                  int
-	batchBytes                 int64 // at which a batch is sent although it has fewer rows
-	concurrency                int
-	timeout                    time.Duration
-	skipErrors                 bool
+// Call is a map step's settings, with defaults filled in.
+type Call struct {
+	Transform, Version, Params string
+	Outputs                    *arrow.Schema
+	BatchRows                  int
+	BatchBytes                 int64 // at which a batch is sent although it has fewer rows
+	Concurrency                int
+	Timeout                    time.Duration
+	SkipErrors                 bool
 }
 
-func parseSteps(steps []pipeline.Step) ([]parsedStep, error) {
-	parsed := make([]parsedStep, len(steps))
+// Parse checks and parses steps.
+func Parse(steps []pipeline.Step) ([]Step, error) {
+	parsed := make([]Step, len(steps))
 	for i, step := range steps {
 		keys := keysOf(step)
 		if len(keys) != 1 {
 			return nil, failure.Invalid.Errorf("step %d must have exactly one of filter, with_columns, select, drop, rename and map, and has %s",
 				i+1, cmp.Or(strings.Join(keys, " and "), "none (or an empty one)"))
 		}
-		parsed[i] = parsedStep{Step: step, label: fmt.Sprintf("step %d (%s)", i+1, keys[0])}
+		parsed[i] = Step{Step: step, Label: fmt.Sprintf("step %d (%s)", i+1, keys[0])}
 		if err := parsed[i].parse(); err != nil {
-			return nil, failure.Invalid.Errorf("%s: %w", parsed[i].label, err)
+			return nil, failure.Invalid.Errorf("%s: %w", parsed[i].Label, err)
 		}
 	}
 	return parsed, nil
@@ -83,16 +89,16 @@ func keysOf(step pipeline.Step) []string {
 	return slices.Sorted(maps.Keys(present))
 }
 
-func (s *parsedStep) parse() (err error) {
+func (s *Step) parse() (err error) {
 	switch {
 	case s.Filter != "":
-		s.filter, err = expr.Parse(string(s.Filter))
+		s.Condition, err = expr.Parse(string(s.Filter))
 		return err
 	case s.Map != nil:
-		s.call, err = parseMap(s.Map)
+		s.Call, err = parseMap(s.Map)
 		return err
 	case len(s.Rename) > 0:
-		return cmp.Or(checkNames(slices.Sorted(maps.Keys(s.Rename))), checkNames(slices.Sorted(maps.Values(s.Rename))))
+		return cmp.Or(CheckNames(slices.Sorted(maps.Keys(s.Rename))), CheckNames(slices.Sorted(maps.Values(s.Rename))))
 	}
 	names := slices.Concat(s.Select, s.Drop)
 	for _, text := range s.WithColumns {
@@ -100,16 +106,17 @@ func (s *parsedStep) parse() (err error) {
 		if err != nil {
 			return err
 		}
-		s.assignments, names = append(s.assignments, assignment{name, value}), append(names, name)
+		s.Assignments, names = append(s.Assignments, Assignment{name, value}), append(names, name)
 	}
-	return checkNames(names)
+	return CheckNames(names)
 }
 
 func isHidden(name string) bool {
-	return name == transform.RowIDColumn || name == transform.ShardIDColumn || name == positionField.Name
+	return name == RowIDColumn || name == ShardIDColumn || name == PositionColumn
 }
 
-func checkNames(names []string) error {
+// CheckNames refuses column names that are empty, reserved or repeated.
+func CheckNames(names []string) error {
 	seen := make(map[string]bool, len(names))
 	for _, name := range names {
 		switch {
@@ -125,7 +132,7 @@ func checkNames(names []string) error {
 	return nil
 }
 
-func parseMap(m *pipeline.Map) (*mapCall, error) {
+func parseMap(m *pipeline.Map) (*Call, error) {
 	switch {
 	case m.Transform == "":
 		return nil, errors.New("transform is required")
@@ -138,7 +145,7 @@ func parseMap(m *pipeline.Map) (*mapCall, error) {
 	case m.OnError != "" && m.OnError != pipeline.OnErrorFail && m.OnError != pipeline.OnErrorSkip:
 		return nil, fmt.Errorf("on_error must be %s or %s, not %q", pipeline.OnErrorFail, pipeline.OnErrorSkip, m.OnError)
 	}
-	if err := checkNames(declaredInputs(m)); err != nil {
+	if err := CheckNames(DeclaredInputs(m)); err != nil {
 		return nil, fmt.Errorf("inputs: %w", err)
 	}
 	fields := make([]arrow.Field, len(m.Outputs))
@@ -149,29 +156,29 @@ func parseMap(m *pipeline.Map) (*mapCall, error) {
 		}
 		fields[i] = arrow.Field{Name: output.Name, Type: t, Nullable: true}
 	}
-	call := &mapCall{
-		transform: m.Transform, version: m.Version, params: "{}", outputs: arrow.NewSchema(fields, nil),
-		batchRows: cmp.Or(m.BatchSize, defaultBatchRows), batchBytes: chunkBytes,
-		concurrency: max(m.Concurrency, 1), timeout: cmp.Or(time.Duration(m.Timeout), defaultTimeout),
-		skipErrors: m.OnError == pipeline.OnErrorSkip,
+	call := &Call{
+		Transform: m.Transform, Version: m.Version, Params: "{}", Outputs: arrow.NewSchema(fields, nil),
+		BatchRows: cmp.Or(m.BatchSize, defaultBatchRows), BatchBytes: ChunkBytes,
+		Concurrency: max(m.Concurrency, 1), Timeout: cmp.Or(time.Duration(m.Timeout), defaultTimeout),
+		SkipErrors: m.OnError == pipeline.OnErrorSkip,
 	}
-	if err := checkNames(arrowx.FieldNames(call.outputs)); err != nil {
+	if err := CheckNames(arrowx.FieldNames(call.Outputs)); err != nil {
 		return nil, fmt.Errorf("outputs: %w", err)
 	}
 	if m.BatchSize > 0 {
-		call.batchBytes = maxCallBytes
+		call.BatchBytes = maxCallBytes
 	}
 	if len(m.Params) > 0 {
 		params, err := json.Marshal(m.Params)
 		if err != nil {
 			return nil, fmt.Errorf("params: %w", err)
 		}
-		call.params = string(params)
+		call.Params = string(params)
 	}
 	return call, nil
 }
 
-// declaredInputs leaves out the hidden columns, which a transform gets whether or not they are listed.
-func declaredInputs(m *pipeline.Map) []string {
+// DeclaredInputs leaves out the hidden columns, which a transform gets whether or not they are listed.
+func DeclaredInputs(m *pipeline.Map) []string {
 	return slices.DeleteFunc(slices.Clone(m.Inputs), isHidden)
 }

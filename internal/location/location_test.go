@@ -1,4 +1,4 @@
-package storage_test
+package location_test
 
 import (
 	"math"
@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/location"
 )
 
 func TestNormalize(t *testing.T) {
@@ -27,10 +27,10 @@ func TestNormalize(t *testing.T) {
 		"az://c/**/[ab]*.parquet": "az://c/**/[ab]*.parquet",
 		"s3://b/me@host:1":        "s3://b/me@host:1",
 	} {
-		got, err := storage.Normalize(uri)
+		got, err := location.Normalize(uri)
 		require.NoError(t, err, uri)
 		require.Equal(t, want, got)
-		require.Equal(t, uri != "data/" && uri != "./a/../b", storage.IsAbs(uri), uri)
+		require.Equal(t, uri != "data/" && uri != "./a/../b", location.IsAbs(uri), uri)
 	}
 }
 
@@ -56,11 +56,12 @@ func TestCheckRefusesWithoutShowingSecrets(t *testing.T) {
 		"s3://b/a%0A":                 "control",
 		"file://relative/a":           "absolute",
 	} {
-		err := storage.Check(uri)
-		requireKind(t, failure.Invalid, err, mention)
+		err := location.Check(uri)
+		require.ErrorContains(t, err, mention)
+		kind, _ := failure.KindOf(err)
+		require.Equal(t, failure.Invalid, kind, uri)
 		require.NotContains(t, err.Error(), "SECRET")
-		_, err = storage.Open(t.Context(), storage.Join(uri, ""))
-		require.Error(t, err, uri)
+		require.Error(t, location.Check(location.Join(uri, "")), uri)
 	}
 }
 
@@ -69,7 +70,7 @@ func TestSplit(t *testing.T) {
 		"a": {".", "a"}, "/a": {"/", "a"}, "/": {"/", ""}, "../a/": {"..", "a"}, "..": {"..", ""},
 		"s3://b": {"s3://b", ""}, "s3://b/a": {"s3://b", "a"}, "s3://b/x%25/y%23": {"s3://b/x%25", "y#"},
 	} {
-		dir, name := storage.Split(uri)
+		dir, name := location.Split(uri)
 		require.Equal(t, want, [2]string{dir, name}, uri)
 	}
 }
@@ -81,11 +82,11 @@ func TestSplitUndoesJoin(t *testing.T) {
 		uri := []string{"/data", "relative", "s3://b", "gs://b/x%25"}[rng.IntN(4)]
 		for range 3 {
 			name := pieces[rng.IntN(len(pieces))] + pieces[rng.IntN(len(pieces))]
-			joined := storage.Join(uri, name)
-			normal, err := storage.Normalize(joined)
+			joined := location.Join(uri, name)
+			normal, err := location.Normalize(joined)
 			require.NoError(t, err)
 			require.Equal(t, joined, normal)
-			gotDir, gotName := storage.Split(joined)
+			gotDir, gotName := location.Split(joined)
 			require.Equal(t, [2]string{uri, name}, [2]string{gotDir, gotName})
 			uri = joined
 		}
@@ -93,23 +94,14 @@ func TestSplitUndoesJoin(t *testing.T) {
 }
 
 func TestNeedsEscaping(t *testing.T) {
-	require.True(t, storage.NeedsEscaping("s3://b/a b"))
-	require.True(t, storage.NeedsEscaping("s3://b/é"))
-	require.False(t, storage.NeedsEscaping("s3://b/year=2026/a-b_c.lance"))
-	require.False(t, storage.NeedsEscaping("/a b"))
+	require.True(t, location.NeedsEscaping("s3://b/a b"))
+	require.True(t, location.NeedsEscaping("s3://b/é"))
+	require.False(t, location.NeedsEscaping("s3://b/year=2026/a-b_c.lance"))
+	require.False(t, location.NeedsEscaping("/a b"))
 }
 
 func TestPartLimits(t *testing.T) {
-	require.EqualValues(t, 5*mebibyte, storage.MinPartBytes("s3://b/a"))
-	require.EqualValues(t, 50_000*mebibyte, storage.MaxObjectBytes("s3://b/a", 0))
-	require.EqualValues(t, math.MaxInt64, storage.MaxObjectBytes("/a", 1))
-
-	options := storage.WriteOptions{}
-	require.Equal(t, options, options.SizedFor("s3://b/a", 1<<30))
-	require.Equal(t, storage.WriteOptions{PartBytes: 20 * mebibyte, Concurrency: 8}, options.SizedFor("s3://b/a", 200e9))
-	for _, size := range []int64{50_000*mebibyte + 1, 90e9, 5 << 40} {
-		sized := options.SizedFor("s3://b/a", size)
-		require.GreaterOrEqual(t, storage.MaxObjectBytes("s3://b/a", sized.PartBytes), size)
-		require.Positive(t, sized.Concurrency)
-	}
+	require.EqualValues(t, 5<<20, location.LimitsOf("s3://b/a").MinBytes)
+	require.EqualValues(t, 50_000<<20, location.MaxObjectBytes("s3://b/a", 0))
+	require.EqualValues(t, math.MaxInt64, location.MaxObjectBytes("/a", 1))
 }

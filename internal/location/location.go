@@ -1,4 +1,9 @@
-package storage
+// Package location parses and spells paths and URIs, and knows each store's limits. It links no cloud SDK.
+// Workflows call it, so only [ParseAbs], [Absolute] and [Resolve] look at the machine.
+//
+// A plain path is literal. The path of a URI is percent-decoded, as official Lance and pyarrow do it.
+// Keys, the elements given to Join and the name that Split returns are always literal.
+package location
 
 import (
 	"net/url"
@@ -12,15 +17,11 @@ import (
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
 
-// Nothing in this file does I/O or reads the environment, because workflows call it.
-//
-// A plain path is literal. The path of a URI is percent-decoded, as official Lance and pyarrow do it.
-// Keys, the elements given to Join and the name that Split returns are always literal.
-
+// The schemes of object stores.
 const (
-	schemeS3    = "s3"
-	schemeGCS   = "gs"
-	schemeAzure = "az"
+	S3    = "s3"
+	GCS   = "gs"
+	Azure = "az"
 )
 
 var (
@@ -30,36 +31,45 @@ var (
 	pathEscaper   = strings.NewReplacer("%", "%25", "?", "%3F", "#", "%23")
 )
 
-// location is a parsed URI. A local one has only a path.
-type location struct {
-	scheme, bucket string
-	path           string // decoded and clean; in a bucket, without a slash at either end
+// Location is a parsed URI. A local one has only a path.
+type Location struct {
+	Scheme, Bucket string
+	Path           string // decoded and clean; in a bucket, without a slash at either end
 }
 
-func (l location) isLocal() bool { return l.scheme == "" }
+func (l Location) IsLocal() bool { return l.Scheme == "" }
 
-func (l location) String() string {
+func (l Location) String() string {
 	switch {
-	case l.isLocal():
-		return l.path
-	case l.path == "":
-		return l.scheme + "://" + l.bucket
+	case l.IsLocal():
+		return l.Path
+	case l.Path == "":
+		return l.Scheme + "://" + l.Bucket
 	}
-	return l.scheme + "://" + l.bucket + "/" + pathEscaper.Replace(l.path)
+	return l.Scheme + "://" + l.Bucket + "/" + pathEscaper.Replace(l.Path)
 }
 
-func (l location) join(elems ...string) location {
-	if l.isLocal() {
-		l.path = filepath.Join(l.path, filepath.Join(elems...))
+func (l Location) Join(elems ...string) Location {
+	if l.IsLocal() {
+		l.Path = filepath.Join(l.Path, filepath.Join(elems...))
 	} else {
-		l.path = path.Join("/", l.path, path.Join(elems...))[1:]
+		l.Path = path.Join("/", l.Path, path.Join(elems...))[1:]
 	}
 	return l
 }
 
-func parse(uri string) (location, error) {
+func (l Location) IsWithin(prefix Location) bool {
+	if l.Scheme != prefix.Scheme || l.Bucket != prefix.Bucket {
+		return false
+	}
+	dir := strings.TrimSuffix(filepath.ToSlash(prefix.Path), "/")
+	return dir == "" || strings.HasPrefix(filepath.ToSlash(l.Path)+"/", dir+"/")
+}
+
+// Parse reads a path or URI. Its error never shows user info, a query or a fragment.
+func Parse(uri string) (Location, error) {
 	if uri == "" {
-		return location{}, failure.Invalid.Errorf("a path or URI is empty")
+		return Location{}, failure.Invalid.Errorf("a path or URI is empty")
 	}
 	var match []string
 	if strings.Contains(uri, ":/") {
@@ -74,40 +84,40 @@ func parse(uri string) (location, error) {
 	}
 	host, escaped, _ := strings.Cut(rest, "/")
 	if err := refuseSecrets(scheme, host, rest); err != nil {
-		return location{}, err
+		return Location{}, err
 	}
 	switch scheme {
-	case "file", schemeS3, schemeGCS, schemeAzure:
+	case "file", S3, GCS, Azure:
 	case "s3+ddb":
-		return location{}, failure.Invalid.Errorf("s3+ddb:// is not supported: lanceflow cannot commit through DynamoDB")
+		return Location{}, failure.Invalid.Errorf("s3+ddb:// is not supported: lanceflow cannot commit through DynamoDB")
 	default:
-		return location{}, failure.Invalid.Errorf("%s:// is not supported: use a local path, file://, s3://, gs:// or az://", scheme)
+		return Location{}, failure.Invalid.Errorf("%s:// is not supported: use a local path, file://, s3://, gs:// or az://", scheme)
 	}
 	decoded, err := url.PathUnescape(escaped)
 	if err != nil {
-		return location{}, failure.Invalid.Errorf("%s: a percent sign in a URI must be written %%25", uri)
+		return Location{}, failure.Invalid.Errorf("%s: a percent sign in a URI must be written %%25", uri)
 	}
 	if scheme == "file" {
 		if host != "" && host != "localhost" {
-			return location{}, failure.Invalid.Errorf("%s: a file URI needs an absolute path, as in file:///data", uri)
+			return Location{}, failure.Invalid.Errorf("%s: a file URI needs an absolute path, as in file:///data", uri)
 		}
 		return parseLocal("/" + decoded)
 	}
 	if match[1] == "" || !bucketPattern.MatchString(host) {
-		return location{}, failure.Invalid.Errorf("%s does not name a bucket: write %s://BUCKET/PATH", uri, scheme)
+		return Location{}, failure.Invalid.Errorf("%s does not name a bucket: write %s://BUCKET/PATH", uri, scheme)
 	}
 	decoded = strings.TrimRight(decoded, "/")
-	if problem := objectKeyProblem(decoded); problem != "" {
-		return location{}, failure.Invalid.Errorf("%q: %s", uri, problem)
+	if problem := ObjectKeyProblem(decoded); problem != "" {
+		return Location{}, failure.Invalid.Errorf("%q: %s", uri, problem)
 	}
-	return location{scheme, host, decoded}, nil
+	return Location{scheme, host, decoded}, nil
 }
 
-func parseLocal(name string) (location, error) {
+func parseLocal(name string) (Location, error) {
 	if strings.ContainsRune(name, 0) {
-		return location{}, failure.Invalid.Errorf("%q: a path cannot hold a zero byte", name)
+		return Location{}, failure.Invalid.Errorf("%q: a path cannot hold a zero byte", name)
 	}
-	return location{path: filepath.Clean(name)}, nil
+	return Location{Path: filepath.Clean(name)}, nil
 }
 
 // refuseSecrets shows nothing of the URI past its scheme: any part of it may be the secret.
@@ -127,8 +137,8 @@ func refuseSecrets(scheme, host, rest string) error {
 	return nil
 }
 
-// keyProblem says why key does not name something at or below a store's folder, or returns "".
-func keyProblem(key string) string {
+// KeyProblem says why key does not name something at or below a store's folder, or returns "".
+func KeyProblem(key string) string {
 	if key == "" {
 		return ""
 	}
@@ -140,9 +150,9 @@ func keyProblem(key string) string {
 	return ""
 }
 
-// objectKeyProblem also rules out what gocloud would store under a name that other readers do not know.
-func objectKeyProblem(key string) string {
-	switch problem := keyProblem(key); {
+// ObjectKeyProblem also rules out what gocloud would store under a name that other readers do not know.
+func ObjectKeyProblem(key string) string {
+	switch problem := KeyProblem(key); {
 	case problem != "":
 		return problem
 	case !utf8.ValidString(key), strings.ContainsFunc(key, unicode.IsControl):
@@ -153,16 +163,16 @@ func objectKeyProblem(key string) string {
 	return ""
 }
 
-// Check refuses a URI that [Open] would refuse. Its error never shows user info, a query or a fragment.
+// Check refuses a URI that [Parse] would refuse.
 func Check(uri string) error {
-	_, err := parse(uri)
+	_, err := Parse(uri)
 	return err
 }
 
 // Normalize returns the one spelling of a location: a clean path for a local one, and never
 // a trailing slash. A relative path stays relative.
 func Normalize(uri string) (string, error) {
-	l, err := parse(uri)
+	l, err := Parse(uri)
 	return l.String(), err
 }
 
@@ -173,46 +183,46 @@ func IsAbs(uri string) bool {
 
 // IsLocal reports whether uri is a valid plain path or file URI.
 func IsLocal(uri string) bool {
-	l, err := parse(uri)
-	return err == nil && l.isLocal()
+	l, err := Parse(uri)
+	return err == nil && l.IsLocal()
 }
 
 // NeedsEscaping reports whether uri is in a bucket under a prefix that older releases of official Lance
 // percent-encode, so that they would look for a dataset elsewhere than newer ones and we do.
 func NeedsEscaping(uri string) bool {
-	l, err := parse(uri)
-	return err == nil && !l.isLocal() && strings.ContainsFunc(l.path, func(r rune) bool {
+	l, err := Parse(uri)
+	return err == nil && !l.IsLocal() && strings.ContainsFunc(l.Path, func(r rune) bool {
 		return r > unicode.MaxASCII || strings.ContainsRune(" \"#%<>?[\\]^`{|}~*", r)
 	})
 }
 
 // Join appends literal path elements to uri and normalizes the result.
-// An invalid uri gives an invalid result, for [Open] to refuse.
+// An invalid uri gives an invalid result, for [Parse] to refuse.
 func Join(uri string, elems ...string) string {
 	if uri == "" {
 		return filepath.Join(elems...)
 	}
-	l, err := parse(uri)
+	l, err := Parse(uri)
 	if err != nil {
 		return uri
 	}
-	return l.join(elems...).String()
+	return l.Join(elems...).String()
 }
 
 // Split returns the folder that holds uri, and uri's key in that folder.
 // The name is empty for a root, a bucket or an invalid uri.
 func Split(uri string) (dir, name string) {
-	l, err := parse(uri)
+	l, err := Parse(uri)
 	if err != nil {
 		return uri, ""
 	}
-	if l.isLocal() {
-		_, name = filepath.Split(l.path)
+	if l.IsLocal() {
+		_, name = filepath.Split(l.Path)
 	} else {
-		_, name = path.Split(l.path)
+		_, name = path.Split(l.Path)
 	}
 	if name == "" || name == "." || name == ".." {
 		return l.String(), ""
 	}
-	return l.join("..").String(), name
+	return l.Join("..").String(), name
 }

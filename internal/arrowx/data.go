@@ -7,8 +7,9 @@ package arrowx
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 )
 
 type offset interface{ int32 | int64 }
@@ -30,16 +31,15 @@ func bufferBytes(data arrow.ArrayData, i int) []byte {
 }
 
 // validity returns the null bitmap, or nil when there are known to be no nulls.
-func validity(data arrow.ArrayData) []byte {
-	if bitmap := bufferBytes(data, 0); data.NullN() != 0 && len(bitmap) > 0 {
-		return bitmap
-	}
-	return nil
-}
+func validity(data arrow.ArrayData) []byte { return bitmap.Validity(data).Bits }
 
-func isValid(data arrow.ArrayData, i int) bool {
-	bitmap := validity(data)
-	return bitmap == nil || bitutil.BitIsSet(bitmap, data.Offset()+i)
+func isValid(data arrow.ArrayData, i int) bool { return bitmap.Validity(data).IsSet(i) }
+
+// NewBitmap returns a buffer with a bit set for each level that reaches a threshold, as [bitmap.Pack] does.
+func NewBitmap(mem memory.Allocator, levels []byte, threshold uint8) *memory.Buffer {
+	buffer := NewDirtyBuffer(mem, (len(levels)+7)/8)
+	bitmap.Pack(buffer.Bytes(), levels, threshold)
+	return buffer
 }
 
 // offsetsOf returns the Len()+1 offsets of a list or binary array. An empty array may come without any.

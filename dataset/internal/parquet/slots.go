@@ -2,13 +2,14 @@ package parquet
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 )
 
 // slots says which positions of an array hold a value.
@@ -33,12 +34,6 @@ func (s slots) data(field arrow.Field, children []arrow.ArrayData, buffers ...*m
 	return array.NewData(field.Type, s.length, append([]*memory.Buffer{s.validity}, buffers...), children, s.nulls, 0)
 }
 
-func newBitmap(mem memory.Allocator, length int) *memory.Buffer {
-	bitmap := memory.NewResizableBuffer(mem)
-	bitmap.Resize((length + 7) / 8)
-	return bitmap
-}
-
 // slotsOf takes a definition level for each slot.
 func slotsOf(mem memory.Allocator, defs []uint8, defined uint8) slots {
 	s := slots{length: len(defs)}
@@ -46,26 +41,9 @@ func slotsOf(mem memory.Allocator, defs []uint8, defined uint8) slots {
 		s.nulls += count(defs, level)
 	}
 	if s.nulls > 0 {
-		s.validity = newBitmap(mem, s.length)
-		packAtLeast(s.validity.Bytes(), defs, defined)
+		s.validity = arrowx.NewBitmap(mem, defs, defined)
 	}
 	return s
-}
-
-// packAtLeast sets the bits of the levels that reach threshold. Levels are below 128.
-func packAtLeast(bitmap []byte, levels []uint8, threshold uint8) {
-	const ones = 0x0101010101010101
-	for i := range bitmap {
-		var eight [8]uint8
-		if len(levels) >= 8 {
-			eight, levels = [8]uint8(levels), levels[8:]
-		} else {
-			copy(eight[:], levels)
-		}
-		// The addition carries into the top bit of each byte that passes, and the product gathers those bits.
-		passed := (binary.LittleEndian.Uint64(eight[:]) + uint64(128-threshold)*ones) >> 7 & ones
-		bitmap[i] = byte(passed * 0x0102040810204080 >> 56)
-	}
 }
 
 // leafSlots finds the leaf's slots in the rows last taken.

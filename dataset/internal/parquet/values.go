@@ -55,9 +55,8 @@ func (c *column) takeFixed(values int, keep selection, s slots) (arrow.ArrayData
 	if !isBoolean {
 		return s.data(c.field, nil, out), nil
 	}
-	packed := newBitmap(c.mem, s.length)
+	packed := arrowx.NewBitmap(c.mem, out.Bytes()[:s.length], 1)
 	defer packed.Release()
-	packAtLeast(packed.Bytes(), out.Bytes(), 1)
 	return s.data(c.field, nil, packed), nil
 }
 

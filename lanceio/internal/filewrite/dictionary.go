@@ -6,7 +6,9 @@ import (
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -30,7 +32,7 @@ type dictionarySource struct {
 
 	indices    []byte
 	entries    plainSource
-	entryValid bitmap
+	entryValid bitmap.View
 	entryCount int
 	entryBytes int
 	// renumbered maps the batch's indices to those of merged, plus 1. It is nil until the page has seen the batch.
@@ -53,34 +55,34 @@ func newDictionarySource(t *arrow.DictionaryType, version schema.Version) *dicti
 	}
 }
 
-func (s *dictionarySource) bind(data arrow.ArrayData) (bitmap, error) {
-	s.indices, s.renumbered, s.entryValid, s.entryCount = nil, nil, bitmap{}, 0
+func (s *dictionarySource) bind(data arrow.ArrayData) (bitmap.View, error) {
+	s.indices, s.renumbered, s.entryValid, s.entryCount = nil, nil, bitmap.View{}, 0
 	if data == nil || data.Len() == 0 {
 		return s.entries.bind(nil)
 	}
 	var err error
 	if s.entryValid, err = s.entries.bind(data.Dictionary()); err != nil {
-		return bitmap{}, err
+		return bitmap.View{}, err
 	}
 	s.indices = bufferBytes(data, 1)[data.Offset()*s.indexFormat.Width:]
 	s.entryCount = min(data.Dictionary().Len(), s.capacity)
 	s.entryBytes = s.entries.size(0, s.entryCount)
 
 	// A slot is also null if its entry is.
-	valid, merged := validityOf(data), make([]byte, data.Len()/8+1)
+	valid, merged := bitmap.Validity(data), make([]byte, data.Len()/8+1)
 	for i := range data.Len() {
-		if !valid.isSet(i) {
+		if !valid.IsSet(i) {
 			continue
 		}
 		index := s.index(i)
 		if index >= uint64(s.entryCount) {
-			return bitmap{}, fmt.Errorf("the dictionary index %d is out of range", int64(index))
+			return bitmap.View{}, fmt.Errorf("the dictionary index %d is out of range", int64(index))
 		}
-		if s.entryValid.isSet(int(index)) {
-			merged[i/8] |= 1 << (i % 8)
+		if s.entryValid.IsSet(int(index)) {
+			bitutil.SetBit(merged, i)
 		}
 	}
-	return bitmap{bits: merged}, nil
+	return bitmap.View{Bits: merged}, nil
 }
 
 func (s *dictionarySource) index(i int) uint64 {
@@ -102,7 +104,7 @@ func (s *dictionarySource) fitsPage() bool {
 		room--
 	}
 	for i := 0; i < s.entryCount && room >= 0 && room < s.entryCount-i; i++ {
-		if s.entryValid.isSet(i) && !s.merged.Has(s.entries.at(i)) {
+		if s.entryValid.IsSet(i) && !s.merged.Has(s.entries.at(i)) {
 			room--
 		}
 	}
@@ -132,7 +134,7 @@ func (s *dictionarySource) appendTo(b *valueBuffer, lo, hi int) error {
 	if s.renumbered == nil {
 		s.renumbered = make([]uint32, s.entryCount)
 		for i := 0; i < s.entryCount && s.keptWhole(); i++ {
-			if s.entryValid.isSet(i) {
+			if s.entryValid.IsSet(i) {
 				s.renumber(i)
 			}
 		}

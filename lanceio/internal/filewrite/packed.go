@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -22,7 +23,7 @@ type packedSource struct {
 type packedPart struct {
 	plainSource
 	name  string
-	valid bitmap
+	valid bitmap.View
 }
 
 func newPackedSource(f *schema.Field, version schema.Version) (*packedSource, error) {
@@ -49,12 +50,12 @@ func newPackedSource(f *schema.Field, version schema.Version) (*packedSource, er
 	return s, nil
 }
 
-func (s *packedSource) bind(data arrow.ArrayData) (bitmap, error) {
-	var valid bitmap
+func (s *packedSource) bind(data arrow.ArrayData) (bitmap.View, error) {
+	var valid bitmap.View
 	for i := range s.parts {
 		var child arrow.ArrayData
 		if data != nil {
-			child, valid, s.offset = data.Children()[i], validityOf(data), data.Offset()
+			child, valid, s.offset = data.Children()[i], bitmap.Validity(data), data.Offset()
 		}
 		var err error
 		if s.parts[i].valid, err = s.parts[i].bind(child); err != nil {
@@ -80,7 +81,7 @@ func (p *packedPart) hasNulls(lo, hi int) bool {
 			}
 		}
 	}
-	return !p.valid.allSet(lo, hi)
+	return !p.valid.AllSet(lo, hi)
 }
 
 func (s *packedSource) appendTo(b *valueBuffer, lo, hi int) error {

@@ -27,7 +27,7 @@ func (c *listColumn) bind(data arrow.ArrayData) error { return c.item.bind(c.lay
 func (c *listColumn) add(lo, hi int) error {
 	perPage := max(c.writer.pageBytes/8, 1)
 	for lo < hi {
-		end, valid := c.valid.run(lo, min(hi, lo+perPage-len(c.ends.items)))
+		end, valid := c.valid.Run(lo, min(hi, lo+perPage-len(c.ends.items)))
 		switch {
 		case valid:
 			first, last := c.children(lo, end)
@@ -82,7 +82,7 @@ func (c *structColumn) bind(data arrow.ArrayData) error {
 }
 
 func (c *structColumn) add(lo, hi int) error {
-	if !c.valid.allSet(lo, hi) {
+	if !c.valid.AllSet(lo, hi) {
 		return refuseNullStruct(c.path)
 	}
 	c.rows += hi - lo
@@ -105,7 +105,7 @@ func (c *structColumn) finish() (*page.Column, error) {
 type packedColumn struct{ *column }
 
 func (c packedColumn) add(lo, hi int) error {
-	if !c.leaf().valid.allSet(lo, hi) {
+	if !c.leaf().valid.AllSet(lo, hi) {
 		return refuseNullStruct(c.leaf().path)
 	}
 	return c.column.add(lo, hi)

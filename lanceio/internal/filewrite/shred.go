@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -28,7 +29,7 @@ type layer struct {
 	scale int
 
 	// The rest belongs to the current batch.
-	valid   bitmap
+	valid   bitmap.View
 	offset  int
 	offsets offsets
 }
@@ -54,11 +55,11 @@ func (l *layer) refuse(err error) error {
 
 // bind returns the array of the next layer. Nil lets go of the batch.
 func (l *layer) bind(data arrow.ArrayData) arrow.ArrayData {
-	l.valid, l.offsets = bitmap{}, offsets{}
+	l.valid, l.offsets = bitmap.View{}, offsets{}
 	if data == nil {
 		return nil
 	}
-	l.valid, l.offset = validityOf(data), data.Offset()
+	l.valid, l.offset = bitmap.Validity(data), data.Offset()
 	if l.isList() {
 		l.offsets = offsetsOf(data)
 	}
@@ -79,7 +80,7 @@ func (l *layer) children(lo, hi int) (int, int) {
 // shred turns the slots [lo, hi) of a layer into levels and values. It never looks under a null.
 func (c *column) shred(depth, lo, hi int) error {
 	l := &c.layers[depth]
-	if !l.valid.allSet(lo, hi) {
+	if !l.valid.AllSet(lo, hi) {
 		if !l.field.Nullable {
 			return l.refuse(errNotNullable)
 		}
@@ -89,7 +90,7 @@ func (c *column) shred(depth, lo, hi int) error {
 	}
 	for lo < hi {
 		var err error
-		end, valid := l.valid.run(lo, hi)
+		end, valid := l.valid.Run(lo, hi)
 		switch {
 		case !valid:
 			c.addNulls(l, end-lo)
@@ -179,7 +180,7 @@ func (c *column) addMaskedValues(lo, hi int) bool {
 	c.values.count += hi - lo
 	c.addLevels(hi-lo, 0, 0)
 	c.def.fillTo(c.entries, 0)
-	for i := range valid.unset(lo, hi) {
+	for i := range valid.Unset(lo, hi) {
 		c.def.items[start+i-lo] = c.leaf().null
 	}
 	return true

@@ -3,13 +3,14 @@ package filewrite
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 )
 
 // source reads the leaf array of a column.
 type source interface {
 	// bind points the source at an array, or with nil lets go of it. It returns which slots are not null.
-	bind(data arrow.ArrayData) (bitmap, error)
+	bind(data arrow.ArrayData) (bitmap.View, error)
 	// size is about what the slots [lo, hi) add to a buffer.
 	size(lo, hi int) int
 	// appendTo adds the values of the slots [lo, hi), none of which is null. The caller counts them.
@@ -19,7 +20,7 @@ type source interface {
 // maskedSource can also take slots among which are nulls, faster than run by run.
 type maskedSource interface {
 	// appendMasked is appendTo with blanks for the nulls. If it reports false, it has added nothing.
-	appendMasked(b *valueBuffer, lo, hi int, valid bitmap) bool
+	appendMasked(b *valueBuffer, lo, hi int, valid bitmap.View) bool
 }
 
 // plainSource is a source whose values can be read one at a time.
@@ -56,24 +57,24 @@ func newPlainSource(t arrow.DataType) (plainSource, *page.Format) {
 type fixedSource struct {
 	format *page.Format
 	data   []byte
-	bools  bitmap
+	bools  bitmap.View
 	// itemValid has a bitmap for each layer of fixed-size lists, moved to start at the array's first item.
-	itemValid []bitmap
+	itemValid []bitmap.View
 }
 
-func (s *fixedSource) bind(data arrow.ArrayData) (bitmap, error) {
+func (s *fixedSource) bind(data arrow.ArrayData) (bitmap.View, error) {
 	*s = fixedSource{format: s.format}
 	if data == nil || data.Len() == 0 {
-		return bitmap{}, nil
+		return bitmap.View{}, nil
 	}
-	valid, first := validityOf(data), data.Offset()
+	valid, first := bitmap.Validity(data), data.Offset()
 	for _, dim := range s.format.Dims {
 		data = data.Children()[0]
 		first = first*dim + data.Offset()
-		s.itemValid = append(s.itemValid, bitmap{validityOf(data).bits, first})
+		s.itemValid = append(s.itemValid, bitmap.View{Bits: bitmap.Validity(data).Bits, Offset: first})
 	}
 	if s.format.Bools {
-		s.bools = bitmap{bufferBytes(data, 1), first}
+		s.bools = bitmap.View{Bits: bufferBytes(data, 1), Offset: first}
 	} else {
 		s.data = bufferBytes(data, 1)[first*(s.format.Width/s.format.Items(len(s.format.Dims))):]
 	}
@@ -85,7 +86,7 @@ func (s *fixedSource) size(lo, hi int) int { return (hi - lo) * s.format.Width }
 func (s *fixedSource) at(i int) []byte {
 	if s.format.Bools {
 		value := make([]byte, s.format.Width)
-		s.bools.unpack(value, i*s.format.Width)
+		bitmap.Unpack(value, s.bools.Bits, s.bools.Offset+i*s.format.Width)
 		return value
 	}
 	return s.data[i*s.format.Width:][:s.format.Width]
@@ -93,12 +94,12 @@ func (s *fixedSource) at(i int) []byte {
 
 func (s *fixedSource) hasNullItems(depth, lo, hi int) bool {
 	items := s.format.Items(depth + 1)
-	return !s.itemValid[depth].allSet(lo*items, hi*items)
+	return !s.itemValid[depth].AllSet(lo*items, hi*items)
 }
 
 func (s *fixedSource) appendTo(b *valueBuffer, lo, hi int) error {
 	if width := s.format.Width; s.format.Bools {
-		s.bools.unpack(b.extend((hi-lo)*width), lo*width)
+		bitmap.Unpack(b.extend((hi-lo)*width), s.bools.Bits, s.bools.Offset+lo*width)
 	} else {
 		b.appendData(s.data[lo*width : hi*width])
 	}
@@ -106,24 +107,24 @@ func (s *fixedSource) appendTo(b *valueBuffer, lo, hi int) error {
 		if s.hasNullItems(depth, lo, hi) {
 			items := s.format.Items(depth + 1)
 			b.itemValid[depth].fillTo(b.count*items, 1)
-			valid.unpack(b.itemValid[depth].extend((hi-lo)*items), lo*items)
+			bitmap.Unpack(b.itemValid[depth].extend((hi-lo)*items), valid.Bits, valid.Offset+lo*items)
 		}
 	}
 	return nil
 }
 
-func (s *fixedSource) appendMasked(b *valueBuffer, lo, hi int, valid bitmap) bool {
+func (s *fixedSource) appendMasked(b *valueBuffer, lo, hi int, valid bitmap.View) bool {
 	if len(s.format.Dims) > 0 {
 		return false
 	}
 	width := s.format.Width
 	added := b.extend((hi - lo) * width)
 	if s.format.Bools {
-		s.bools.unpack(added, lo)
+		bitmap.Unpack(added, s.bools.Bits, s.bools.Offset+lo)
 	} else {
 		copy(added, s.data[lo*width:])
 	}
-	for i := range valid.unset(lo, hi) {
+	for i := range valid.Unset(lo, hi) {
 		clear(added[(i-lo)*width:][:width])
 	}
 	return true
@@ -135,13 +136,13 @@ type variableSource struct {
 	data    []byte
 }
 
-func (s *variableSource) bind(data arrow.ArrayData) (bitmap, error) {
+func (s *variableSource) bind(data arrow.ArrayData) (bitmap.View, error) {
 	if data == nil {
 		*s = variableSource{}
-		return bitmap{}, nil
+		return bitmap.View{}, nil
 	}
 	s.offsets, s.data = offsetsOf(data), bufferBytes(data, 2)
-	return validityOf(data), nil
+	return bitmap.Validity(data), nil
 }
 
 func (s *variableSource) span(lo, hi int) []byte { return s.data[s.offsets.at(lo):s.offsets.at(hi)] }
@@ -154,8 +155,8 @@ func (s *variableSource) appendTo(b *valueBuffer, lo, hi int) error {
 	return nil
 }
 
-func (s *variableSource) appendMasked(b *valueBuffer, lo, hi int, valid bitmap) bool {
-	for i := range valid.unset(lo, hi) {
+func (s *variableSource) appendMasked(b *valueBuffer, lo, hi int, valid bitmap.View) bool {
+	for i := range valid.Unset(lo, hi) {
 		if len(s.at(i)) > 0 {
 			return false
 		}
@@ -166,11 +167,11 @@ func (s *variableSource) appendMasked(b *valueBuffer, lo, hi int, valid bitmap) 
 // nullSource reads Arrow's null type.
 type nullSource struct{}
 
-func (nullSource) bind(data arrow.ArrayData) (bitmap, error) {
+func (nullSource) bind(data arrow.ArrayData) (bitmap.View, error) {
 	if data == nil {
-		return bitmap{}, nil
+		return bitmap.View{}, nil
 	}
-	return bitmap{bits: make([]byte, data.Len()/8+1)}, nil
+	return bitmap.View{Bits: make([]byte, data.Len()/8+1)}, nil
 }
 
 func (nullSource) size(_, _ int) int                     { return 0 }

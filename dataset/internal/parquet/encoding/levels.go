@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/bits"
 	"slices"
+
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 )
 
 var errLevel = errors.New("a page holds a level that the schema does not allow")
@@ -46,7 +48,7 @@ func (d *Levels) Read(dst []uint8) error {
 			}
 			fill(run, uint8(h.value))
 		case h.width == 1:
-			unpackBits(run, h.packed, h.bit)
+			bitmap.Unpack(run, h.packed, h.bit)
 		default:
 			if unpack(run, h.packed, h.bit, h.width); slices.Max(run) > d.highest {
 				return errLevel
@@ -77,17 +79,4 @@ func fill(dst []uint8, level uint8) {
 	for len(dst) > 0 {
 		dst = dst[copy(dst, commonRuns[level][:]):]
 	}
-}
-
-// unpackBits is unpack for a width of one.
-func unpackBits(dst []uint8, src []byte, bit int) {
-	head := min(-bit&7, len(dst))
-	unpack(dst[:head], src, bit, 1)
-	dst, bit = dst[head:], bit+head
-	for ; len(dst) >= 8; dst, bit = dst[8:], bit+8 {
-		// Byte i keeps only bit i of its copy, and the addition carries that bit to the top.
-		const ones = 0x0101010101010101
-		binary.LittleEndian.PutUint64(dst, (uint64(src[bit>>3])*ones&0x8040201008040201+0x7f*ones)>>7&ones)
-	}
-	unpack(dst, src, bit, 1)
 }

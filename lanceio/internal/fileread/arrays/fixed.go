@@ -3,6 +3,7 @@ package arrays
 import (
 	"math"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
@@ -34,7 +35,7 @@ func (o opener) flat(e *filepb.ArrayFlat, like *vector.Vector) (node, error) {
 		switch {
 		case err != nil:
 		case bits == 1:
-			vector.Spread(dst.Extend(n), data, int(rows.Start%8))
+			bitmap.Unpack(dst.Extend(n), data, int(rows.Start%8))
 		default:
 			copy(dst.Extend(n), data)
 		}
@@ -66,14 +67,14 @@ type someNulls struct {
 }
 
 func (s someNulls) appendRows(dst *vector.Vector, rows fetch.Range) error {
-	bitmap, err := s.validity.bytes(rows)
+	valid, err := s.validity.bytes(rows)
 	if err != nil {
 		return err
 	}
 	if err := s.node.appendRows(dst, rows); err != nil {
 		return err
 	}
-	vector.Spread(dst.Validity(int(rows.End-rows.Start)), bitmap, int(rows.Start%8))
+	bitmap.Unpack(dst.Validity(int(rows.End-rows.Start)), valid, int(rows.Start%8))
 	return nil
 }
 

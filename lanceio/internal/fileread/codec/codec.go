@@ -5,6 +5,7 @@
 package codec
 
 import (
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
@@ -113,7 +114,7 @@ func (c *compiler) fixedSizeList(e *filepb.FixedSizeList, like *vector.Vector) (
 		if err := items(dst, buffers[1:], n); err != nil {
 			return err
 		}
-		vector.Spread(dst.Validity(n), buffers[0], 0)
+		bitmap.Unpack(dst.Validity(n), buffers[0], 0)
 		return nil
 	}, err
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/bitpack"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
@@ -33,7 +34,7 @@ func flat(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, e
 			if len(buffers[0]) < (n+7)/8 {
 				return errShort
 			}
-			vector.Spread(dst.Extend(n), buffers[0], 0)
+			bitmap.Unpack(dst.Extend(n), buffers[0], 0)
 			return nil
 		}, nil
 	}

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
@@ -63,7 +64,7 @@ func zippedList(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Fixe
 			for _, has := range hasValidity {
 				level, count = level.Children[0], count*level.Width
 				if has {
-					vector.Spread(level.Validity(count), row, 0)
+					bitmap.Unpack(level.Validity(count), row, 0)
 					row = row[(count+7)/8:]
 				}
 			}
@@ -88,7 +89,7 @@ func zippedItems(encoding *filepb.CompressiveEncoding, like *vector.Vector, coun
 	case err != nil:
 		return nil, 0, err
 	case like.Kind == vector.Bool && bits == 1 && count%8 == 0:
-		return func(dst *vector.Vector, data []byte, n int) { vector.Spread(dst.Extend(n), data, 0) }, count / 8, nil
+		return func(dst *vector.Vector, data []byte, n int) { bitmap.Unpack(dst.Extend(n), data, 0) }, count / 8, nil
 	case like.Kind == vector.Bool && bits == 8:
 		return func(dst *vector.Vector, data []byte, n int) {
 			for i, out := 0, dst.Extend(n); i < n; i++ {

@@ -1,7 +1,6 @@
 package vector
 
 import (
-	"encoding/binary"
 	"slices"
 )
 
@@ -149,36 +148,6 @@ func (v *Vector) PackedWidth() int {
 func Fill(dst, pattern []byte) {
 	for done := copy(dst, pattern); done < len(dst) && done > 0; done *= 2 {
 		copy(dst[done:], dst[:done])
-	}
-}
-
-// Spread fills dst with a byte for each bit of a bitmap, from the bit at first.
-func Spread(dst, bitmap []byte, first int) {
-	i := 0
-	for i < len(dst) {
-		bit := first + i
-		if bit%8 == 0 && len(dst)-i >= 8 {
-			// Each byte keeps one bit of the copies, and the sum carries it to the byte's top.
-			picked := uint64(bitmap[bit/8]) * 0x0101010101010101 & 0x8040201008040201
-			binary.LittleEndian.PutUint64(dst[i:], (picked+0x7f7f7f7f7f7f7f7f)>>7&0x0101010101010101)
-			i += 8
-		} else {
-			dst[i] = bitmap[bit/8] >> (bit % 8) & 1
-			i++
-		}
-	}
-}
-
-// gatherBits is the reverse of Spread. It writes all of bitmap.
-func gatherBits(bitmap, src []byte) {
-	for i := range bitmap {
-		var eight [8]byte
-		if len(src) >= 8*i+8 {
-			eight = [8]byte(src[8*i:])
-		} else {
-			copy(eight[:], src[8*i:])
-		}
-		bitmap[i] = byte(binary.LittleEndian.Uint64(eight[:]) * 0x0102040810204080 >> 56)
 	}
 }
 

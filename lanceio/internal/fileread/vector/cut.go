@@ -136,7 +136,7 @@ func (v *Vector) Cut(n int) (arrow.ArrayData, error) {
 	buffers := append(make([]*memory.Buffer, 0, 3), validity)
 	switch v.Kind {
 	case Bool:
-		buffers = append(buffers, v.bitmap(v.data[:n]))
+		buffers = append(buffers, arrowx.NewBitmap(v.mem, v.data[:n], 1))
 		v.data = v.data[:copy(v.data, v.data[n:])]
 	case Fixed:
 		buffers = append(buffers, v.cutData(n*v.Width))
@@ -178,7 +178,7 @@ func (v *Vector) cutChildren(n int) ([]arrow.ArrayData, error) {
 func (v *Vector) cutValidity(n int) (bitmap *memory.Buffer, nulls int) {
 	if nulls = bytes.Count(v.valid[:min(n, len(v.valid))], []byte{0}); nulls > 0 {
 		Fill(v.Validity(v.Len-len(v.valid)), []byte{1})
-		bitmap = v.bitmap(v.valid[:n])
+		bitmap = arrowx.NewBitmap(v.mem, v.valid[:n], 1)
 	}
 	v.dropValidity(n)
 	return bitmap, nulls
@@ -186,12 +186,6 @@ func (v *Vector) cutValidity(n int) (bitmap *memory.Buffer, nulls int) {
 
 func (v *Vector) dropValidity(n int) {
 	v.valid = v.valid[:copy(v.valid, v.valid[min(n, len(v.valid)):])]
-}
-
-func (v *Vector) bitmap(bits []byte) *memory.Buffer {
-	buffer := arrowx.NewDirtyBuffer(v.mem, (len(bits)+7)/8)
-	gatherBits(buffer.Bytes(), bits)
-	return buffer
 }
 
 // cutData hands over the buffer and copies what is left to a new one, unless the batch would use little of it.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 )
 
@@ -70,7 +71,7 @@ func flatArray(bits int, buffer *filepb.ArrayBuffer) arrayEncoding {
 }
 
 func (a *arrayPage) bitmap(flags []byte) arrayEncoding {
-	return flatArray(1, a.buffer(appendBits(scratch[byte](a.Encoder, len(flags)/8+1)[:0], flags)))
+	return flatArray(1, a.buffer(bitmap.Append(scratch[byte](a.Encoder, len(flags)/8+1)[:0], flags)))
 }
 
 func (a *arrayPage) offsets(ends []int) arrayEncoding {

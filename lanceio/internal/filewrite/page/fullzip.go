@@ -3,6 +3,7 @@ package page
 import (
 	"math"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 )
 
@@ -81,7 +82,7 @@ func (e *Encoder) zip(v *Values, l levels, entries int) (rowStarts []int) {
 			out.pending = AppendUint(out.pending, len(value), v.OffsetWidth)
 		}
 		for depth := range v.ItemValid {
-			out.pending = appendBits(out.pending, v.itemValid(depth, next, next+1))
+			out.pending = bitmap.Append(out.pending, v.itemValid(depth, next, next+1))
 		}
 		out.Append(value)
 		next++

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/bits"
 
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/bitpack"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
@@ -177,7 +178,7 @@ func (e *Encoder) plainCodec(hints *Hints, v *Values) codec {
 	for depth := range v.Dims {
 		if v.hasNullItems(depth) {
 			valueBits += v.Items(depth + 1)
-			c.buffers = append(c.buffers, func(dst []byte, lo, hi int) []byte { return appendBits(dst, v.itemValid(depth, lo, hi)) })
+			c.buffers = append(c.buffers, func(dst []byte, lo, hi int) []byte { return bitmap.Append(dst, v.itemValid(depth, lo, hi)) })
 		}
 	}
 	c.buffers = append(c.buffers, func(dst []byte, lo, hi int) []byte { return v.appendPlain(dst, lo, hi) })
@@ -188,7 +189,7 @@ func (e *Encoder) plainCodec(hints *Hints, v *Values) codec {
 
 func (v *Values) appendPlain(dst []byte, lo, hi int) []byte {
 	if v.Bools {
-		return appendBits(dst, v.span(lo, hi))
+		return bitmap.Append(dst, v.span(lo, hi))
 	}
 	return append(dst, v.span(lo, hi)...)
 }

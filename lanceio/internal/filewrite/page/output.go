@@ -117,17 +117,3 @@ func extend(dst []byte, n int) (all, added []byte) {
 func pad(dst []byte, start, alignment int) []byte {
 	return append(dst, zeros[:(start-len(dst))&(alignment-1)]...)
 }
-
-// appendBits packs bytes that are 0 or 1 into a bitmap.
-func appendBits(dst, flags []byte) []byte {
-	const gather = 0x0102040810204080 // Multiplying moves the low bit of each byte into the top byte.
-	for ; len(flags) >= 8; flags = flags[8:] {
-		dst = append(dst, byte(binary.LittleEndian.Uint64(flags)*gather>>56))
-	}
-	if len(flags) > 0 {
-		var tail [8]byte
-		copy(tail[:], flags)
-		dst = appendBits(dst, tail[:])
-	}
-	return dst
-}

@@ -19,22 +19,8 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
 	"github.com/lanceflow/lanceflow/dataset/internal/text"
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
 )
-
-// Format is a kind of source.
-type Format string
-
-// The formats. JSON Lines and CSV may be compressed with gzip or zstd.
-const (
-	Parquet Format = "parquet"
-	IPC     Format = "ipc" // Arrow's file and stream formats
-	JSONL   Format = "jsonl"
-	CSV     Format = "csv"
-	Lance   Format = "lance" // a dataset, or standalone files
-)
-
-func (f Format) isKnown() bool { return f == Lance || openers[f] != nil }
-func (f Format) isText() bool  { return f == JSONL || f == CSV }
 
 // Options steers [Open]. The zero value suits most sources.
 type Options struct {
@@ -95,7 +81,7 @@ func Open(ctx context.Context, uris []string, options Options) (*Dataset, error)
 		return nil, err
 	}
 	locator := discover.Locator{Bucket: options.Bucket}
-	found, err := discover.Find(ctx, uris, discover.Options{Locator: locator, Format: discover.Format(options.Format), IncludeHidden: options.IncludeHidden})
+	found, err := discover.Find(ctx, uris, discover.Options{Locator: locator, Format: string(options.Format), IncludeHidden: options.IncludeHidden})
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +100,7 @@ func Open(ctx context.Context, uris []string, options Options) (*Dataset, error)
 func (o Options) check() error {
 	switch {
 	case o.Format != "" && !o.Format.isKnown():
-		return failure.Invalid.Errorf("unknown format %q: use parquet, ipc, jsonl, csv or lance", o.Format)
+		return failure.Invalid.Errorf("unknown format %q: use %s", o.Format, sourceformat.Choices())
 	case o.Version != 0 && o.Tag != "":
 		return failure.Invalid.Errorf("give a version or a tag, not both")
 	case o.Partitioning.None && len(o.Partitioning.Fields) > 0:

@@ -14,7 +14,6 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/discover"
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
-	"github.com/lanceflow/lanceflow/dataset/internal/text"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -43,13 +42,6 @@ func (o origin) version() uint64 {
 		return 0
 	}
 	return o.table.Version()
-}
-
-var openers = map[Format]func(format.Input) (format.File, error){
-	Parquet: format.OpenParquet,
-	IPC:     format.OpenIPC,
-	JSONL:   text.OpenJSONL,
-	CSV:     text.OpenCSV,
 }
 
 // opened is an input that is being read.
@@ -103,7 +95,7 @@ func (o origin) open(ctx context.Context, in input) (*opened, error) {
 			break
 		}
 		f.bytes = &watchedReader{Reader: reader}
-		f.File, err = openers[o.format](format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, IsLocal: o.locator.IsLocal(in.URI)})
+		f.File, err = decoders[o.format].open(format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, IsLocal: o.locator.IsLocal(in.URI)})
 	}
 	if err != nil {
 		defer f.close()

@@ -73,7 +73,7 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	surveys, err := s.surveyAll(ctx, survivors, options.TargetRows > 0 || d.origin.format == JSONL, options.Progress)
+	surveys, err := s.surveyAll(ctx, survivors, options.TargetRows > 0 || d.origin.format.traits().EstimatesRows, options.Progress)
 	if err != nil {
 		return nil, err
 	}

@@ -150,8 +150,6 @@ func (s Shard) identity(ignoreDeletions bool) []byte {
 	return encoded
 }
 
-var spanUnits = map[Format]string{Parquet: "row groups", IPC: "batches", JSONL: "bytes", Lance: "rows"}
-
 // label describes pieces, of which the first may be only part of its input.
 func label(pieces []piece, f Format, isWhole bool) string {
 	first, last := pieces[0], pieces[len(pieces)-1]
@@ -171,7 +169,7 @@ func label(pieces []piece, f Format, isWhole bool) string {
 		name = fmt.Sprintf("fragment %d", first.ID)
 	}
 	if extent := first.extent(); !isWhole {
-		name += fmt.Sprintf(" %s %d-%d", spanUnits[f], extent.Start, extent.End-1)
+		name += fmt.Sprintf(" %s %d-%d", f.traits().SpanUnit, extent.Start, extent.End-1)
 	}
 	if len(pieces) > 1 {
 		name += fmt.Sprintf(" and %d more", len(pieces)-1)

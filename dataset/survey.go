@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
-	"github.com/lanceflow/lanceflow/dataset/internal/text"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 )
@@ -168,7 +167,7 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 				field.Nullable = field.Nullable || len(distinct) > 0
 				position[field.Name], fields = len(fields), append(fields, field)
 			} else if isUsed {
-				unified, ok := d.origin.format.unify(fields[i].Type, field.Type)
+				unified, ok := decoders[d.origin.format].unify(fields[i].Type, field.Type)
 				if _, _, clash := arrowx.TensorClash(fields[i], field); clash || !ok {
 					return nil, d.origin.format.clash(distinct, file, field)
 				}
@@ -178,21 +177,11 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 		distinct = append(distinct, file)
 	}
 	for i, field := range fields {
-		if d.origin.format == CSV && field.Type.ID() == arrow.NULL {
-			fields[i].Type = arrow.BinaryTypes.String // whatever comes after the samples will fit
+		if untyped := decoders[d.origin.format].untyped; untyped != nil && field.Type.ID() == arrow.NULL {
+			fields[i].Type = untyped
 		}
 	}
 	return d.withPartitions(fields, surveys[0].Schema.Metadata()), nil
-}
-
-func (f Format) unify(a, b arrow.DataType) (arrow.DataType, bool) {
-	switch f {
-	case JSONL:
-		return text.UnifyJSON(a, b)
-	case CSV:
-		return text.UnifyCSV(a, b)
-	}
-	return arrowx.Unify(a, b)
 }
 
 // clash names an earlier file whose column cannot be unified with this one's.
@@ -205,7 +194,7 @@ func (f Format) clash(earlier []*survey, file *survey, field arrow.Field) error 
 					field.Name, theirs, candidate.URI, ours, file.URI)
 			}
 			other = fmt.Sprintf("%s in %s", arrowx.FormatType(fields[0].Type), candidate.URI)
-			if _, ok := f.unify(fields[0].Type, field.Type); !ok {
+			if _, ok := decoders[f].unify(fields[0].Type, field.Type); !ok {
 				break
 			}
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/inspect"
 	"github.com/lanceflow/lanceflow/internal/render"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
 )
 
 type cat struct {
@@ -106,7 +107,7 @@ func screenWidth() int {
 func registerSource(command *cobra.Command, source *inspect.Source) {
 	flags := command.Flags()
 	flags.StringVar(&source.Version, "version", "", "a Lance dataset's `VERSION` number or tag (default: the latest)")
-	flags.StringVar(&source.Format, "input-format", "", "the source's `FORMAT`, if its names do not show it: parquet, ipc, jsonl, csv or lance")
+	flags.StringVar(&source.Format, "input-format", "", "the source's `FORMAT`, if its names do not show it: "+sourceformat.Choices())
 }
 
 // printSource runs a command that prints. A reader that stops early, as head does, is no

@@ -11,6 +11,7 @@ import (
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/steps/spec"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -151,7 +152,7 @@ func (c checker) read(read pipeline.Read) {
 		c.at("uri").uri(uri)
 	}
 	if read.Format != "" {
-		c.at("format").oneOf(read.Format, "parquet", "ipc", "jsonl", "csv", "lance")
+		c.at("format").oneOf(read.Format, sourceformat.Names()...)
 	}
 	c.at("schema").fields(read.Schema)
 	c.at("partitioning.hive").fields(read.Partitioning.Hive)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -23,13 +24,13 @@ const concurrency = 32
 // Options steers [Find].
 type Options struct {
 	Locator
-	Format        Format // empty to go by the names
+	Format        string // empty to go by the names
 	IncludeHidden bool
 }
 
 // Result is either a Lance dataset or a list of files.
 type Result struct {
-	Format  Format
+	Format  string
 	Table   string   // the URI of a Lance dataset
 	Files   []File   // in path order, each once
 	Ignored []string // visible files that are not data
@@ -90,10 +91,10 @@ func (o Options) table(uri string, all []Result) (Result, error) {
 	if slices.ContainsFunc(all, func(r Result) bool { return r.Table != uri }) {
 		return Result{}, failure.Invalid.Errorf("%s is a Lance dataset, which cannot be read in a list with other sources", uri)
 	}
-	if o.Format != "" && o.Format != Lance {
+	if o.Format != "" && o.Format != sourceformat.Lance {
 		return Result{}, failure.Invalid.Errorf("%s is a Lance dataset, but the format is %s", uri, o.Format)
 	}
-	return Result{Format: Lance, Table: uri}, nil
+	return Result{Format: sourceformat.Lance, Table: uri}, nil
 }
 
 // resolve takes uri literally if there is such a file or folder, and else as a glob.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -29,10 +30,10 @@ type manifest struct {
 
 // isFileSet allows for other tools that leave a file of the manifest's name beside their own data.
 func (o Options) isFileSet(entries []storage.Info) bool {
-	if o.Format != "" && o.Format != Lance || !slices.ContainsFunc(entries, func(e storage.Info) bool { return e.Key == manifestName }) {
+	if o.Format != "" && o.Format != sourceformat.Lance || !slices.ContainsFunc(entries, func(e storage.Info) bool { return e.Key == manifestName }) {
 		return false
 	}
-	return o.Format == Lance ||
+	return o.Format == sourceformat.Lance ||
 		slices.ContainsFunc(entries, func(e storage.Info) bool { return !e.IsDir && path.Ext(e.Key) == ".lance" }) ||
 		!slices.ContainsFunc(entries, func(e storage.Info) bool { return !isHidden(e.Key) })
 }

@@ -7,27 +7,8 @@ import (
 	"strings"
 
 	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
 )
-
-// Format names a file format as a pipeline does.
-type Format string
-
-// The formats.
-const (
-	Parquet Format = "parquet"
-	IPC     Format = "ipc"
-	JSONL   Format = "jsonl"
-	CSV     Format = "csv"
-	Lance   Format = "lance"
-)
-
-var formatOfExtension = map[string]Format{
-	".parquet": Parquet, ".parq": Parquet, ".pq": Parquet, ".pqt": Parquet,
-	".arrow": IPC, ".arrows": IPC, ".ipc": IPC, ".feather": IPC,
-	".jsonl": JSONL, ".ndjson": JSONL, ".jsonlines": JSONL, ".json": JSONL,
-	".csv": CSV, ".tsv": CSV,
-	".lance": Lance,
-}
 
 var (
 	// Codecs that cannot be read are here too, so that their files fail instead of being passed over.
@@ -46,7 +27,7 @@ func (f File) extension() string {
 	name := strings.ToLower(f.name)
 	if suffix := path.Ext(name); slices.Contains(compressionSuffixes, suffix) {
 		name = strings.TrimSuffix(name, suffix)
-		if suffix == ".zip" && formatOfExtension[path.Ext(name)] == "" {
+		if suffix == ".zip" && sourceformat.OfExtension(path.Ext(name)).Name == "" {
 			return suffix
 		}
 	}
@@ -58,7 +39,7 @@ func (f File) extension() string {
 
 // isLoose reports a Lance file that may belong to a dataset or an unfinished set, where its rows alone would mislead.
 func (f File) isLoose() bool {
-	if formatOfExtension[f.extension()] != Lance || f.origin == named {
+	if sourceformat.OfExtension(f.extension()).Name != sourceformat.Lance || f.origin == named {
 		return false
 	}
 	n := len(f.Folders)
@@ -71,7 +52,7 @@ func (f File) isAsset() bool {
 }
 
 // choose settles the format and separates data from what merely lies beside it.
-func choose(files []File, format Format, uris string) (Result, error) {
+func choose(files []File, format string, uris string) (Result, error) {
 	if slices.ContainsFunc(files, func(f File) bool { return !f.isAsset() }) {
 		files = slices.DeleteFunc(files, File.isAsset)
 	}
@@ -81,7 +62,7 @@ func choose(files []File, format Format, uris string) (Result, error) {
 			return Result{}, err
 		}
 	}
-	hasFormatsName := slices.ContainsFunc(files, func(f File) bool { return formatOfExtension[f.extension()] == format })
+	hasFormatsName := slices.ContainsFunc(files, func(f File) bool { return sourceformat.OfExtension(f.extension()).Name == format })
 	result := Result{Format: format}
 	for _, file := range files {
 		if file.isData(format, hasFormatsName) {
@@ -96,7 +77,7 @@ func choose(files []File, format Format, uris string) (Result, error) {
 	if len(result.Files) > 0 {
 		return result, nil
 	}
-	if i := slices.IndexFunc(files, File.isLoose); i >= 0 && format == Lance {
+	if i := slices.IndexFunc(files, File.isLoose); i >= 0 && format == sourceformat.Lance {
 		return Result{}, failure.BadInput.Errorf("%s is neither a Lance dataset nor a complete set of Lance files: it has no _versions folder and no %s. "+
 			"It holds %s: name the dataset that this belongs to, or finish the job that writes the set", uris, manifestName, files[i].URI)
 	}
@@ -104,32 +85,32 @@ func choose(files []File, format Format, uris string) (Result, error) {
 }
 
 // isData errs on the side of reading: a file that turns out not to be data fails by name, but one passed over loses rows.
-func (f File) isData(format Format, hasFormatsName bool) bool {
+func (f File) isData(format string, hasFormatsName bool) bool {
 	extension := f.extension()
-	switch own, known := formatOfExtension[extension]; {
+	switch own := sourceformat.OfExtension(extension).Name; {
 	case f.origin == named:
 		return true
-	case known:
+	case own != "":
 		return own == format && !f.isLoose() || f.origin == matched && !hasFormatsName
-	case format == Lance, f.Size == 0, companionName.MatchString(f.name):
+	case format == sourceformat.Lance, f.Size == 0, companionName.MatchString(f.name):
 		return false
 	}
 	return extension == "" || !hasFormatsName
 }
 
-func guessFormat(files []File, uris string) (Format, error) {
+func guessFormat(files []File, uris string) (string, error) {
 	var first *File
-	var format, fallback Format
+	var format, fallback string
 	for i, file := range files {
 		extension := file.extension()
-		switch own := formatOfExtension[extension]; {
+		switch own := sourceformat.OfExtension(extension).Name; {
 		case own == "":
 		case file.isLoose():
-			fallback = Lance
-		case extension == ".json" && file.origin != named:
+			fallback = sourceformat.Lance
+		case extension == sourceformat.OfExtension(extension).WeakExtension && file.origin != named:
 			// Beside another format, these are descriptions such as dataset_info.json.
 			if fallback == "" {
-				fallback = JSONL
+				fallback = own
 			}
 		case first == nil:
 			first, format = &files[i], own
@@ -143,7 +124,7 @@ func guessFormat(files []File, uris string) (Format, error) {
 	}
 	if format == "" {
 		return "", failure.Invalid.Errorf("no data files match %s: the format of %s does not show in its name; "+
-			"if it is data, set format to parquet, ipc, jsonl, csv or lance", uris, files[0].URI)
+			"if it is data, set format to %s", uris, files[0].URI, sourceformat.Choices())
 	}
 	return format, nil
 }

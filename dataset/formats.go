@@ -1,0 +1,43 @@
+package dataset
+
+import (
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/dataset/internal/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/text"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/sourceformat"
+)
+
+// Format is a kind of source.
+type Format string
+
+// The formats. JSON Lines and CSV may be compressed with gzip or zstd.
+const (
+	Parquet Format = "parquet"
+	IPC     Format = "ipc" // Arrow's file and stream formats
+	JSONL   Format = "jsonl"
+	CSV     Format = "csv"
+	Lance   Format = "lance" // a dataset, or standalone files
+)
+
+// decoder is the code behind an entry of package sourceformat.
+type decoder struct {
+	open func(format.Input) (format.File, error)
+	// unify returns the type that holds a column of two files.
+	unify func(a, b arrow.DataType) (arrow.DataType, bool)
+	// untyped, if set, is the type of a column that is null in every sample. It must fit whatever comes later.
+	untyped arrow.DataType
+}
+
+var decoders = map[Format]decoder{
+	Parquet: {open: format.OpenParquet, unify: arrowx.Unify},
+	IPC:     {open: format.OpenIPC, unify: arrowx.Unify},
+	JSONL:   {open: text.OpenJSONL, unify: text.UnifyJSON},
+	CSV:     {open: text.OpenCSV, unify: text.UnifyCSV, untyped: arrow.BinaryTypes.String},
+	Lance:   {unify: arrowx.Unify}, // lanceio opens its own files
+}
+
+func (f Format) traits() sourceformat.Format { return sourceformat.Named(string(f)) }
+func (f Format) isKnown() bool               { return f.traits().Name != "" }
+func (f Format) isText() bool                { return f.traits().IsText }

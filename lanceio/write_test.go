@@ -313,6 +313,7 @@ func TestCommitChecksItsFiles(t *testing.T) {
 	require.Empty(t, filesIn(uri, "_versions"))
 
 	requireKind(t, json.Unmarshal([]byte(`{"format": 2}`), new(lanceio.WritePlan)), failure.Unsupported, "format 2")
+	requireKind(t, json.Unmarshal([]byte(`{"format": 1, "mode": "upsert"}`), new(lanceio.WritePlan)), failure.BadInput, `unknown write mode "upsert"`)
 }
 
 func TestPlanFingerprint(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
@@ -42,27 +41,6 @@ func checkDistinct(source *arrow.Schema) error {
 	return nil
 }
 
-// appendColumns returns the dataset's columns that source has. The others get no file, and so read as null.
-func appendColumns(source *arrow.Schema, dataset *schema.Schema) (*schema.Schema, error) {
-	for _, f := range source.Fields() {
-		if dataset.Column(f.Name) == nil {
-			return nil, failure.Invalid.Errorf("column %q is not in the dataset%s", f.Name, arrowx.Suggest(f.Name, dataset.Names()))
-		}
-	}
-	written := &schema.Schema{Metadata: dataset.Metadata}
-	for _, stored := range dataset.Fields {
-		if given, ok := source.FieldsByName(stored.Name); ok {
-			if err := checkFits(given[0], stored); err != nil {
-				return nil, err
-			}
-			written.Fields = append(written.Fields, stored)
-		} else if !stored.Nullable {
-			return nil, failure.Invalid.Errorf("column %q is missing, and the dataset does not allow nulls in it", stored.Name)
-		}
-	}
-	return written, nil
-}
-
 func checkFits(given arrow.Field, stored *schema.Field) error {
 	if err := stored.Check(); err != nil {
 		return err
@@ -78,60 +56,6 @@ func checkFits(given arrow.Field, stored *schema.Field) error {
 	return nil
 }
 
-// planColumns decides the fields of an add-columns write: new ones from FirstNewField on, and those that it replaces.
-func (p *Plan) planColumns(source *arrow.Schema, read *manifest.Manifest, params Params) error {
-	if read.LiveRows() == 0 {
-		return failure.Invalid.Errorf("%s has no rows to add columns to", p.URI)
-	}
-	p.Replace, p.FirstNewField, p.schema = params.ReplaceColumns, read.NextFieldID(), &schema.Schema{}
-	for _, f := range read.Fragments {
-		p.LastFragment = max(p.LastFragment, f.Id)
-	}
-	nextID := p.FirstNewField
-	for _, given := range source.Fields() {
-		stored := read.Schema.Column(given.Name)
-		if stored != nil && !p.Replace {
-			return failure.Conflict.Errorf("column %q already exists in %s", given.Name, p.URI)
-		} else if stored != nil {
-			if err := checkFits(given, stored); err != nil {
-				return err
-			}
-			p.schema.Fields = append(p.schema.Fields, stored)
-			continue
-		}
-		// Rows that others append, even with an earlier schema in hand, have no value in a new column.
-		given.Nullable = true
-		added, err := NewColumns(arrow.NewSchema([]arrow.Field{given}, nil), nextID)
-		if err != nil {
-			return err
-		}
-		p.schema.Fields, nextID = append(p.schema.Fields, added.Fields...), added.MaxID()+1
-	}
-
-	if p.Inputs = params.InputColumns; p.Inputs == nil {
-		p.Inputs = read.Schema.Names()
-	}
-	for _, name := range p.Inputs {
-		if read.Schema.Column(name) == nil {
-			return failure.Invalid.Errorf("input column %q is not in version %d of %s%s", name, read.Version, p.URI, arrowx.Suggest(name, read.Schema.Names()))
-		}
-	}
-	return nil
-}
-
-// splitColumns separates an add-columns write's fields into those that exist already and those that it adds.
-func (p *Plan) splitColumns() (replaced, added *schema.Schema) {
-	replaced, added = &schema.Schema{}, &schema.Schema{}
-	for _, f := range p.schema.Fields {
-		if f.ID < p.FirstNewField {
-			replaced.Fields = append(replaced.Fields, f)
-		} else {
-			added.Fields = append(added.Fields, f)
-		}
-	}
-	return replaced, added
-}
-
 // stillFits reports whether files written for a field mean the same under its present definition, which may be nil.
 func stillFits(written, present *schema.Field) bool {
 	return present != nil && written.ID == present.ID && written.Name == present.Name &&
@@ -142,9 +66,6 @@ func stillFits(written, present *schema.Field) bool {
 
 // warnOfStructVectors tells of new columns that LanceDB writes but cannot read beside others.
 func (p *Plan) warnOfStructVectors() {
-	if p.Mode == Append || p.Mode != AddColumns && len(p.schema.Fields) == 1 {
-		return
-	}
 	for _, column := range p.schema.Fields {
 		if slices.ContainsFunc(slices.Collect(column.All()), func(f *schema.Field) bool {
 			return f.Type.ID() == arrow.FIXED_SIZE_LIST && len(f.Children) > 0

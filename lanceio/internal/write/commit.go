@@ -28,6 +28,8 @@ type commit struct {
 	*Plan
 	table *table.Table
 	files []File
+	// read is the read version, once an attempt has needed it.
+	read *manifest.Manifest
 	// dropped are the indexes that the last attempt left out.
 	dropped []string
 }
@@ -37,14 +39,10 @@ func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties
 	if p.NeedsHandler && p.Local.Access.Publish == nil {
 		return Result{}, failure.Invalid.Errorf("the write to %s was planned with a commit handler, so it must be committed with one", p.URI)
 	}
-	if err := p.checkFiles(files); err != nil {
+	if changes, err := p.op.checkFiles(files); err != nil {
 		return Result{}, err
-	}
-	_, added := p.splitColumns()
-	if len(files) == 0 && (p.Mode == Append || p.Mode == AddColumns && len(added.Fields) == 0) {
+	} else if !changes {
 		return Result{Version: p.ReadVersion}, nil
-	} else if len(files) == 0 && p.Mode != AddColumns {
-		return Result{}, failure.BadInput.Errorf("there are no rows to write: mode %s refuses to leave %s empty", p.Mode, p.URI)
 	}
 	t, err := p.Table(ctx)
 	if err != nil {
@@ -60,28 +58,21 @@ func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties
 
 func (c *commit) request(uuid string, properties map[string]string) *table.Commit {
 	request := &table.Commit{
-		Identity:   table.Identity{UUID: uuid, ReadVersion: c.ReadVersion, AddsRows: c.Mode != AddColumns},
+		Identity:   table.Identity{UUID: uuid, ReadVersion: c.ReadVersion},
 		Origin:     c.Origin,
 		Properties: map[string]string{},
 		Check:      c.check,
 		Ready:      c.checkStored,
+		Apply: func(ctx context.Context, latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
+			return c.op.apply(ctx, c, latest, next, since)
+		},
 	}
 	maps.Copy(request.Properties, c.Properties)
 	maps.Copy(request.Properties, properties)
 	for _, file := range c.files {
 		request.Files = append(request.Files, file.Name)
 	}
-	switch c.Mode {
-	case Append:
-		request.Apply = c.append
-	case AddColumns:
-		request.Apply = (&columnCommit{commit: c}).apply
-		if replaced, added := c.splitColumns(); len(replaced.Fields) == 0 {
-			request.Columns = added.Names()
-		}
-	default:
-		request.Apply = c.overwrite
-	}
+	c.op.identify(&request.Identity)
 	if c.ReadVersion == 0 {
 		request.Initial = manifest.New(c.version, c.StableRowIDs)
 		if c.V1Names {
@@ -94,7 +85,7 @@ func (c *commit) request(uuid string, properties map[string]string) *table.Commi
 func (c *commit) conclude(ctx context.Context, m *manifest.Manifest) Result {
 	result := Result{Manifest: m, Version: m.Version}
 	for _, f := range m.Fragments {
-		if c.Mode == AddColumns && f.Id > c.LastFragment {
+		if c.writesColumns && f.Id > c.LastFragment {
 			result.RowsPending += manifest.LiveRows(f)
 		}
 	}
@@ -107,15 +98,15 @@ func (c *commit) conclude(ctx context.Context, m *manifest.Manifest) Result {
 	return result
 }
 
-// checkFiles refuses records that no writer of this plan, or of one with its fingerprint, can have returned.
-func (p *Plan) checkFiles(files []File) error {
+// checkRecords refuses records that no writer of this plan, or of one with its fingerprint, can have returned.
+func (p *Plan) checkRecords(files []File) error {
 	known := map[int32]bool{}
 	for f := range p.schema.All() {
 		known[f.ID] = true
 	}
-	names, fragments := map[string]bool{}, map[uint64]bool{}
+	names := map[string]bool{}
 	for _, file := range files {
-		stored := p.dataFile(file, p.FirstNewField)
+		stored := p.dataFile(file)
 		fits := validName.MatchString(file.Name) && file.Rows > 0 && file.Rows <= math.MaxUint32 && file.Size > 0 &&
 			len(file.FieldIDs) == len(file.ColumnIndices) && (file.BaseID == nil) == (p.baseOf(file) == nil) &&
 			!slices.ContainsFunc(stored.Fields, func(id int32) bool { return !known[id] })
@@ -127,10 +118,8 @@ func (p *Plan) checkFiles(files []File) error {
 			return failure.Invalid.Errorf("the data file %q was not written for this plan", file.Name)
 		case names[file.Name]:
 			return failure.Invalid.Errorf("the data file %q is given twice", file.Name)
-		case p.Mode == AddColumns && fragments[file.Fragment]:
-			return failure.Invalid.Errorf("fragment %d is given two data files", file.Fragment)
 		}
-		names[file.Name], fragments[file.Fragment] = true, true
+		names[file.Name] = true
 	}
 	return nil
 }
@@ -152,16 +141,10 @@ func (c *commit) checkStored(ctx context.Context) error {
 	})
 }
 
-// dataFile returns the manifest's record of a file, with its new fields numbered from firstNewField.
-func (p *Plan) dataFile(file File, firstNewField int32) *tablepb.DataFile {
-	ids := slices.Clone(file.FieldIDs)
-	for i, id := range ids {
-		if p.Mode == AddColumns && id >= file.FirstNewField {
-			ids[i] += firstNewField - file.FirstNewField
-		}
-	}
+// dataFile returns the manifest's record of a file.
+func (p *Plan) dataFile(file File) *tablepb.DataFile {
 	return &tablepb.DataFile{
-		Path: file.Name, Fields: ids, Columns: file.ColumnIndices, Size: uint64(file.Size), BaseId: file.BaseID,
+		Path: file.Name, Fields: slices.Clone(file.FieldIDs), Columns: file.ColumnIndices, Size: uint64(file.Size), BaseId: file.BaseID,
 		MajorVersion: 2, MinorVersion: uint32(p.version),
 	}
 }
@@ -170,25 +153,7 @@ func (p *Plan) dataFile(file File, firstNewField int32) *tablepb.DataFile {
 func (c *commit) fragments() []*tablepb.Fragment {
 	fragments := make([]*tablepb.Fragment, len(c.files))
 	for i, file := range c.files {
-		fragments[i] = &tablepb.Fragment{Files: []*tablepb.DataFile{c.dataFile(file, 0)}, PhysicalRows: uint64(file.Rows)}
+		fragments[i] = &tablepb.Fragment{Files: []*tablepb.DataFile{c.dataFile(file)}, PhysicalRows: uint64(file.Rows)}
 	}
 	return fragments
-}
-
-func (c *commit) append(_ context.Context, latest, next *manifest.Manifest, _ []*table.Change) (*tablepb.Transaction, error) {
-	operation := &tablepb.Append{Fragments: c.fragments()}
-	return &tablepb.Transaction{Operation: &tablepb.Transaction_Append{Append: operation}},
-		next.AddFragments(operation.Fragments, latest.NextFragmentID())
-}
-
-func (c *commit) overwrite(_ context.Context, latest, next *manifest.Manifest, _ []*table.Change) (*tablepb.Transaction, error) {
-	operation := &tablepb.Overwrite{Fragments: c.fragments()}
-	operation.Fields, operation.SchemaMetadata = c.schema.Proto()
-	if latest.Version == 0 {
-		next.Config, operation.Config = c.Config, c.Config
-	}
-	next.Bases, operation.Bases = c.registerBases(latest.Bases)
-	next.Schema, next.Fragments, next.Indexes = c.schema, nil, nil
-	return &tablepb.Transaction{Operation: &tablepb.Transaction_Overwrite{Overwrite: operation}},
-		next.AddFragments(operation.Fragments, latest.NextFragmentID())
 }

@@ -1,71 +1,33 @@
 package write
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
+	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
 )
 
 // check judges the commits since the read version by what needs no look at fragments.
 func (c *commit) check(latest *manifest.Manifest, since []*table.Change) error {
-	if c.Mode == Create {
+	if c.mustCreate {
 		return c.exists()
 	}
 	if len(since) == 0 {
 		return nil
 	}
-	conflict := c.finalConflict(latest, since)
-	if conflict == nil {
-		conflict = c.layoutConflict(latest, since)
-	}
-	if conflict == nil && c.Mode != Overwrite {
-		conflict = c.schemaConflict(latest, since)
-	}
-	if conflict != nil {
+	if conflict := cmp.Or(c.op.finalConflict(latest, since), c.op.conflict(latest, since)); conflict != nil {
 		return conflict
 	}
 	return nil
 }
 
-// finalConflict finds a commit that planning again would not get past.
-func (p *Plan) finalConflict(latest *manifest.Manifest, since []*table.Change) *table.Conflict {
+func firstConflict(since []*table.Change, judge func(*table.Change) *table.Conflict) *table.Conflict {
 	for _, change := range since {
-		conflict := change.Replaced()
-		if p.Mode == Overwrite {
-			conflict = change.Opaque()
-		}
-		if conflict == nil && p.RequireUnchanged && change.Operation.ChangesData() {
-			conflict = change.Final("it changed the rows that this overwrite was computed from, and would be undone")
-		}
-		if conflict != nil {
+		if conflict := judge(change); conflict != nil {
 			return conflict
 		}
-	}
-	if p.Mode == AddColumns && !p.Replace {
-		return p.nameClash(latest, since)
-	}
-	return nil
-}
-
-func (p *Plan) nameClash(latest *manifest.Manifest, since []*table.Change) *table.Conflict {
-	_, added := p.splitColumns()
-	for _, name := range added.Names() {
-		if latest.Schema.Column(name) == nil {
-			continue
-		}
-		// The culprit is the earliest of the last run of schemas with that name.
-		culprit := since[0]
-		for _, change := range slices.Backward(since) {
-			if slices.Contains(change.Columns, name) {
-				culprit = change
-			} else if change.Columns != nil {
-				break
-			}
-		}
-		conflict := culprit.Final("it made a column named %q, which this write also adds", name)
-		conflict.Retryable = p.Replace
-		return conflict
 	}
 	return nil
 }
@@ -76,7 +38,7 @@ func (p *Plan) layoutConflict(latest *manifest.Manifest, since []*table.Change) 
 		return blame(since, table.Overwrite).Retryable("the dataset now has file version %s, and this write has %s", version, p.version)
 	}
 	for _, target := range p.Targets {
-		registers := p.Mode == Overwrite && findBase(p.InitialBases, target.ID) != nil
+		registers := p.replacesAll && findBase(p.InitialBases, target.ID) != nil
 		if stored := latest.Base(target.ID); !registers && (stored == nil || !target.samePlace(BaseOf(stored))) {
 			return blame(since, table.Overwrite, table.Restore, table.UpdateBases).Retryable("base %d is no longer %s", target.ID, target.Path)
 		}
@@ -86,23 +48,10 @@ func (p *Plan) layoutConflict(latest *manifest.Manifest, since []*table.Change) 
 
 // schemaConflict finds a change to the existing columns that the files hold. Ids alone do not show it,
 // because a dropped column's id can go to a new one.
-func (p *Plan) schemaConflict(latest *manifest.Manifest, since []*table.Change) *table.Conflict {
-	culprit := blame(since, table.Merge, table.Project)
-	existing := p.schema
-	if p.Mode == AddColumns {
-		existing, _ = p.splitColumns()
-	}
+func schemaConflict(existing *schema.Schema, latest *manifest.Manifest, since []*table.Change) *table.Conflict {
 	for _, written := range existing.Fields {
 		if !stillFits(written, latest.Schema.Column(written.Name)) {
-			return culprit.Retryable("column %q was dropped, renamed or altered", written.Name)
-		}
-	}
-	if p.Mode == AddColumns {
-		return p.nameClash(latest, since)
-	}
-	for _, column := range latest.Schema.Fields {
-		if !column.Nullable && existing.Column(column.Name) == nil {
-			return culprit.Retryable("column %q does not allow nulls, and this write lacks it", column.Name)
+			return blame(since, table.Merge, table.Project).Retryable("column %q was dropped, renamed or altered", written.Name)
 		}
 	}
 	return nil

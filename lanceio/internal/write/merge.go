@@ -18,21 +18,15 @@ import (
 // superseded stands in a data file's record for a field that a later file holds.
 const superseded = -2
 
-// columnCommit attaches one file to each of some fragments.
+// columnCommit is one attempt to attach a file to each of some fragments.
 type columnCommit struct {
 	*commit
-	read       *manifest.Manifest
 	byFragment map[uint64]File
 	// addsColumns is set unless all the columns exist already.
 	addsColumns bool
 }
 
-func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
-	if c.read == nil {
-		if err := c.load(ctx, latest); err != nil {
-			return nil, err
-		}
-	}
+func (c *columnCommit) attach(latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
 	if conflict := c.rowConflict(latest, since); conflict != nil {
 		return nil, conflict
 	}
@@ -51,7 +45,7 @@ func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifes
 	for i, f := range next.Fragments {
 		if file, ok := c.byFragment[f.Id]; ok {
 			f = proto.CloneOf(f)
-			f.Files = append(supersede(f.Files, replacedIDs, latest.Schema), c.dataFile(file, firstNewField))
+			f.Files = append(supersede(f.Files, replacedIDs, latest.Schema), c.dataFile(renumber(file, firstNewField)))
 			next.MarkUpdated(f)
 			next.Fragments[i], updated = f, append(updated, f)
 			updatedIDs.Add(uint32(f.Id))
@@ -79,7 +73,9 @@ func (c *columnCommit) apply(ctx context.Context, latest, next *manifest.Manifes
 
 // load reads the version that the files were computed from, and checks that they line up with its fragments.
 func (c *columnCommit) load(ctx context.Context, latest *manifest.Manifest) (err error) {
-	if c.read = latest; latest.Version != c.ReadVersion {
+	if c.read == nil && latest.Version == c.ReadVersion {
+		c.read = latest
+	} else if c.read == nil {
 		if c.read, err = c.table.Load(ctx, c.ReadVersion); errors.Is(err, table.ErrNotFound) {
 			removed := table.Change{Version: c.ReadVersion, Operation: table.Unknown}
 			return removed.Retryable("clean-up has removed this version, which the columns were computed from")

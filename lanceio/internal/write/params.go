@@ -61,8 +61,6 @@ var defaultLimits = Limits{RowsPerFile: 1 << 20, RowsPerGroup: 1 << 10, BytesPer
 
 func (p Params) check(mode Mode) error {
 	switch {
-	case mode != Create && mode != Overwrite && mode != Append && mode != AddColumns:
-		return failure.Invalid.Errorf("unknown write mode %q", mode)
 	case p.Limits.RowsPerFile < 0 || p.Limits.RowsPerFile > math.MaxUint32:
 		return failure.Invalid.Errorf("max_rows_per_file is %d, but must be between 1 and %d", p.Limits.RowsPerFile, uint32(math.MaxUint32))
 	case p.Limits.RowsPerGroup < 0:
@@ -92,7 +90,7 @@ func (p Params) check(mode Mode) error {
 }
 
 func (p *Plan) setLimits(limits Limits) {
-	if p.Mode == AddColumns {
+	if !p.writesRows {
 		if limits != (Limits{}) {
 			p.warn("max_rows_per_file, max_rows_per_group and max_bytes_per_file have no effect: new columns get one file per fragment")
 		}

@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -34,6 +35,9 @@ type Local struct {
 type Plan struct {
 	settings
 	Local Local
+
+	op operation
+	traits
 
 	schema  *schema.Schema
 	version schema.Version
@@ -80,10 +84,11 @@ type settings struct {
 
 // NewPlan checks a write against its target. It changes nothing.
 func NewPlan(ctx context.Context, uri string, mode Mode, source *arrow.Schema, params Params, local Local) (*Plan, error) {
-	if err := params.check(mode); err != nil {
-		return nil, err
-	}
-	if err := checkDistinct(source); err != nil {
+	p := &Plan{Local: local, settings: settings{
+		Format: planFormat, Properties: params.TransactionProperties, SkipCleanup: params.SkipAutoCleanup,
+		NeedsBucket: local.Access.Bucket != nil, NeedsHandler: local.Access.Publish != nil, RequireUnchanged: params.RequireUnchanged,
+	}}
+	if err := cmp.Or(p.setMode(mode), params.check(mode), checkDistinct(source)); err != nil {
 		return nil, err
 	}
 	t, err := table.Open(ctx, uri, local.Access)
@@ -93,10 +98,7 @@ func NewPlan(ctx context.Context, uri string, mode Mode, source *arrow.Schema, p
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Local: local, settings: settings{
-		Format: planFormat, URI: t.URI, Mode: mode, Properties: params.TransactionProperties, SkipCleanup: params.SkipAutoCleanup,
-		NeedsBucket: local.Access.Bucket != nil, NeedsHandler: local.Access.Publish != nil, RequireUnchanged: params.RequireUnchanged,
-	}}
+	p.URI = t.URI
 	p.setLimits(params.Limits)
 	listing, err := t.List(ctx)
 	if err != nil {
@@ -123,10 +125,10 @@ func NewPlan(ctx context.Context, uri string, mode Mode, source *arrow.Schema, p
 
 // pin fixes the version that the write starts from. For a new dataset it returns an empty manifest.
 func (p *Plan) pin(ctx context.Context, t *table.Table, listing *table.Listing, params Params) (*manifest.Manifest, error) {
-	if p.Mode == Create && listing.Latest() != 0 {
+	if p.mustCreate && listing.Latest() != 0 {
 		return nil, p.exists()
 	}
-	if listing.Latest() == 0 && params.ReadVersion == 0 && (p.Mode == Create || p.Mode == Overwrite) {
+	if listing.Latest() == 0 && params.ReadVersion == 0 && p.replacesAll {
 		p.configureNew(params)
 		if !p.NeedsBucket && location.NeedsEscaping(p.URI) {
 			p.warn("older releases of official Lance escape some characters of %s, and will not find the dataset", p.URI)
@@ -154,21 +156,12 @@ func (p *Plan) exists() error {
 }
 
 func (p *Plan) planSchema(source *arrow.Schema, read *manifest.Manifest, params Params) (err error) {
-	switch p.Mode {
-	case Append:
-		p.schema, err = appendColumns(source, read.Schema)
-	case AddColumns:
-		err = p.planColumns(source, read, params)
-	default:
-		p.schema, err = NewColumns(source, 0)
-	}
-	if err == nil {
+	if err = p.op.planSchema(source, read, params); err == nil {
 		err = filewrite.Check(p.schema, p.version)
 	}
 	if err != nil {
 		return err
 	}
-	p.warnOfStructVectors()
 	p.StorageVersion = p.version.String()
 	p.Fields, err = encodeSchema(p.schema)
 	return err
@@ -184,7 +177,7 @@ func (p *Plan) checkEarly(ctx context.Context, t *table.Table, listing *table.Li
 	if err != nil {
 		return err
 	}
-	if conflict := p.finalConflict(latest, since); conflict != nil {
+	if conflict := p.op.finalConflict(latest, since); conflict != nil {
 		conflict.URI = p.URI
 		return conflict
 	}
@@ -203,13 +196,13 @@ func (p *Plan) Schema() *arrow.Schema { return p.schema.WithJSONText().Arrow() }
 func (p *Plan) Fingerprint() string {
 	// The commit takes the schema's metadata from the plan, and numbers new columns anew.
 	columns := &schema.Schema{Fields: p.schema.Fields}
-	if p.Mode == AddColumns {
+	if p.writesColumns {
 		const anyBase = 1 << 30
 		columns = columns.Shifted(p.FirstNewField, anyBase-p.FirstNewField)
 	}
 	fields, _ := encodeSchema(columns) // Planning has encoded them before.
 	digest := sha256.New()
-	fmt.Fprintf(digest, "%d %t %s %d %x", planFormat, p.Mode == AddColumns, p.StorageVersion, p.Limits, fields)
+	fmt.Fprintf(digest, "%d %t %s %d %x", planFormat, p.writesColumns, p.StorageVersion, p.Limits, fields)
 	for _, base := range p.Targets {
 		fmt.Fprintf(digest, " %d %q %t", base.ID, base.Path, base.IsDatasetRoot)
 	}
@@ -228,7 +221,7 @@ func DecodePlan(data []byte) (*Plan, error) {
 		return nil, failure.Unsupported.Errorf("the write plan has format %d, and this release reads format %d", p.Format, planFormat)
 	}
 	if err == nil {
-		err = errors.Join(proto.Unmarshal(p.Fields, &fields), Params{Limits: p.Limits}.check(p.Mode))
+		err = errors.Join(proto.Unmarshal(p.Fields, &fields), cmp.Or(p.setMode(p.Mode), Params{Limits: p.Limits}.check(p.Mode)))
 	}
 	if err == nil {
 		p.schema, err = schema.FromProto(fields.Fields, fields.Metadata)
@@ -236,7 +229,7 @@ func DecodePlan(data []byte) (*Plan, error) {
 	if err == nil {
 		p.version, err = schema.ParseVersion(p.StorageVersion)
 	}
-	if err == nil && p.Mode != AddColumns && min(p.Limits.RowsPerFile, p.Limits.RowsPerGroup, p.Limits.BytesPerFile) == 0 {
+	if err == nil && p.writesRows && min(p.Limits.RowsPerFile, p.Limits.RowsPerGroup, p.Limits.BytesPerFile) == 0 {
 		err = errors.New("it has no file limits")
 	}
 	if err != nil {

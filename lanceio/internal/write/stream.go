@@ -32,7 +32,7 @@ func Stream(ctx context.Context, uri string, rows array.RecordReader, mode Mode,
 	}
 	id := uuid.NewString()
 	write := p.writeRows
-	if mode == AddColumns {
+	if p.writesColumns {
 		write = p.writeColumns
 	}
 	files, err := write(ctx, strings.ReplaceAll(id, "-", ""), rows)
@@ -42,7 +42,7 @@ func Stream(ctx context.Context, uri string, rows array.RecordReader, mode Mode,
 			return p, result, nil
 		}
 		conflict, ok := errors.AsType[*table.Conflict](err)
-		if ok && conflict.Retryable && mode != AddColumns && params.ReadVersion == 0 && plans < maxPlans {
+		if ok && conflict.Retryable && p.writesRows && params.ReadVersion == 0 && plans < maxPlans {
 			if again, planErr := NewPlan(ctx, uri, mode, rows.Schema(), params, local); planErr == nil && again.Fingerprint() == p.Fingerprint() {
 				p, err = again, nil
 			}

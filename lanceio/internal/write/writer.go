@@ -87,7 +87,7 @@ type openFile struct {
 
 // NewWriter starts a writer of new rows.
 func (p *Plan) NewWriter(ctx context.Context, prefix string, options WriterOptions) (*Writer, error) {
-	if p.Mode == AddColumns {
+	if !p.writesRows {
 		return nil, failure.Invalid.Errorf("an %s plan needs NewColumnWriter", p.Mode)
 	}
 	return p.newWriter(ctx, prefix, options)
@@ -95,7 +95,7 @@ func (p *Plan) NewWriter(ctx context.Context, prefix string, options WriterOptio
 
 // NewColumnWriter starts the writer of one fragment's new columns.
 func (p *Plan) NewColumnWriter(ctx context.Context, prefix string, fragment uint64, options WriterOptions) (*Writer, error) {
-	if p.Mode != AddColumns {
+	if !p.writesColumns {
 		return nil, failure.Invalid.Errorf("a %s plan needs NewWriter", p.Mode)
 	}
 	options.Sequence = int(fragment)

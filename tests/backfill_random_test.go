@@ -104,7 +104,10 @@ func (b *busyTable) commit(racing bool) {
 	succeeds := func(op string, args map[string]any) bool {
 		version, err := b.db.Call(op, b.uri, nil, args)
 		b.t.Log(op, args, version, err)
-		require.True(b.t, err == nil || racing, err)
+		if err != nil {
+			require.True(b.t, racing, err)
+			require.Regexp(b.t, `(?i)conflict|concurrent`, err.Error(), "only a lost race may be passed over")
+		}
 		return err == nil
 	}
 	ds, err := lanceio.Open(b.t.Context(), b.uri)

@@ -78,19 +78,24 @@ import pathlib, sys, pyarrow as pa, pyarrow.parquet as pq
 from lanceconf.arrowio import read_arrow, write_arrow
 from lanceconf.column_cases import GROUPS
 corpus, out = map(pathlib.Path, sys.argv[1:])
+columns = dropped = 0
 for name in GROUPS:
     table = read_arrow(corpus / f"{name}-lancedb-2.2" / "expected.arrow")
+    columns += table.num_columns
     for field in table.schema:
-        try:  # pyarrow cannot take every column through Parquet
+        try:  # pyarrow cannot take null fixed-size lists through Parquet
             sink = pa.BufferOutputStream()
             pq.write_table(table.select([field.name]), sink)
             pq.read_table(pa.BufferReader(sink.getvalue()))
-        except pa.ArrowException:
+        except pa.ArrowException as error:
+            assert "non-zero length null" in str(error) or "Expected all lists to be of size" in str(error), error
+            dropped += 1
             table = table.drop_columns(field.name)
     if table.num_columns and name != "vectors_of_structs":
         pq.write_table(table, out / f"{name}.parquet", row_group_size=max(len(table) // 3, 1))
         write_arrow(out / f"{name}.arrow", pq.read_table(out / f"{name}.parquet"))
         print(name)
+assert dropped <= columns // 10, (dropped, columns)
 `, testenv.Shared(t, "conformance", "corpus"), w.dir))
 	require.Greater(t, len(cases), 35)
 	for first := 0; first < len(cases); first += 25 {

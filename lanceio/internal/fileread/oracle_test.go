@@ -5,8 +5,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -77,6 +79,40 @@ func withEncodings(rng *rand.Rand, version string, field arrow.Field) arrow.Fiel
 	return field
 }
 
+// oracleLimits are how official Lance fails on columns that it cannot write, or on files that it wrote wrongly.
+var oracleLimits = regexp.MustCompile(strings.Join([]string{
+	`JoinError::Panic`, `PanicException`, `Panic in async function`, `task \d+ panicked`,
+	`does not encode struct validity`,
+	`FixedSizeList<Struct> is not enabled`,
+	`Packed struct per-value compression should not be used`,
+	`Variable packed struct encoding`,
+	`Packed struct encoding requires byte-aligned`,
+	`failed to fill whole buffer`,
+}, "|"))
+
+// skipAtLimit ends a round that an oracle cannot judge. Any other error of the oracle fails it.
+func skipAtLimit(t *testing.T, what string, err error) {
+	t.Helper()
+	require.Regexp(t, oracleLimits, err.Error(), "%s, for no known reason", what)
+	t.Skipf("%s: %.300v", what, err)
+}
+
+// runRounds runs a round for each seed, of which a fifth may skip.
+func runRounds(t *testing.T, count int, round func(t *testing.T, seed int)) {
+	ran, skipped := 0, 0
+	for seed := range count {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			defer func() {
+				if ran++; t.Skipped() {
+					skipped++
+				}
+			}()
+			round(t, seed)
+		})
+	}
+	require.LessOrEqual(t, skipped, (ran+4)/5, "too few rounds prove anything")
+}
+
 // TestOfficialFiles has the official implementations write random columns. Some mixes of types and
 // encodings make them fail, or write what nobody can read; those rounds prove nothing and are counted.
 func TestOfficialFiles(t *testing.T) {
@@ -86,19 +122,9 @@ func TestOfficialFiles(t *testing.T) {
 	}{{oracle.LanceDB, "2.0"}, {oracle.LanceDB, "2.1"}, {oracle.LanceDB, "2.2"}, {oracle.Pylance, "2.0"}, {oracle.Pylance, "2.1"}} {
 		official := writer.oracle(t)
 		t.Run(official.Name()+"-"+writer.version, func(t *testing.T) {
-			ran, skipped := 0, 0
-			for seed := range seeds(25) {
-				t.Run(fmt.Sprint(seed), func(t *testing.T) {
-					ran++
-					defer func() {
-						if t.Skipped() {
-							skipped++
-						}
-					}()
-					readOfficialFile(t, official, writer.version, rand.New(rand.NewPCG(uint64(seed), uint64(writer.version[2]))))
-				})
-			}
-			require.LessOrEqual(t, skipped, 1+ran/2, "too few rounds prove anything")
+			runRounds(t, seeds(25), func(t *testing.T, seed int) {
+				readOfficialFile(t, official, writer.version, rand.New(rand.NewPCG(uint64(seed), uint64(writer.version[2]))))
+			})
 		})
 	}
 }
@@ -117,7 +143,7 @@ func readOfficialFile(t *testing.T, official *oracle.Oracle, version string, rng
 	}
 	dataset := filepath.Join(t.TempDir(), "data.lance")
 	if _, err := official.Call("create", dataset, batches, map[string]any{"file_version": version}); err != nil {
-		t.Skipf("not written: %.300v", err)
+		skipAtLimit(t, "not written", err)
 	}
 	t.Log(schema)
 	requireOfficialFile(t, rng, dataset, arrowtest.Table(schema, batches...))
@@ -137,8 +163,11 @@ func requireOfficialFile(t *testing.T, rng *rand.Rand, dataset string, want arro
 	failed := drain(t, file, everything(file))
 	if failed != nil || arrowtest.Diff(want, readAll(t, file, everything(file))) != "" {
 		reference, err := oracle.LanceDB(t).Read("dump", dataset, nil)
+		if failed != nil {
+			require.ErrorContains(t, failed, "damaged", "only a file that was written wrongly may be refused")
+		}
 		if err != nil && failed != nil {
-			t.Skipf("unreadable: %v; the reference says %.200v", failed, err)
+			skipAtLimit(t, fmt.Sprintf("unreadable (%v)", failed), err)
 		}
 		if err == nil && arrowtest.Diff(want, reference) != "" {
 			if failed != nil {
@@ -152,20 +181,19 @@ func requireOfficialFile(t *testing.T, rng *rand.Rand, dataset string, want arro
 
 // TestOfficialPages has pylance cut every batch into pages of its own, each with its own encodings and levels.
 func TestOfficialPages(t *testing.T) {
-	for seed := range seeds(16) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			rng, version := rand.New(rand.NewPCG(uint64(seed), 9)), []string{"2.0", "2.1"}[seed%2]
-			fields := slices.DeleteFunc(arrowtest.RandomSchema(rng, version).Fields(), func(f arrow.Field) bool { return f.Type.ID() == arrow.DICTIONARY })
-			schema := arrow.NewSchema(append(fields, arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64}), nil)
-			batches := randomBatches(rng, schema, 2+rng.IntN(6), pick(rng, 3, 200, 3000))
-			dataset := filepath.Join(t.TempDir(), "data.lance")
-			none := []arrow.RecordBatch{batches[0].NewSlice(0, 0)}
-			oracle.Pylance(t).Do(t, "create", dataset, none, map[string]any{"file_version": version})
-			if _, err := oracle.Pylance(t).Call("append_paged", dataset, batches, nil); err != nil {
-				t.Skipf("not written: %.300v", err)
-			}
-			t.Log(schema)
-			requireOfficialFile(t, rng, dataset, arrowtest.Table(schema, batches...))
-		})
-	}
+	official := oracle.Pylance(t)
+	runRounds(t, seeds(16), func(t *testing.T, seed int) {
+		rng, version := rand.New(rand.NewPCG(uint64(seed), 9)), []string{"2.0", "2.1"}[seed%2]
+		fields := slices.DeleteFunc(arrowtest.RandomSchema(rng, version).Fields(), func(f arrow.Field) bool { return f.Type.ID() == arrow.DICTIONARY })
+		schema := arrow.NewSchema(append(fields, arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64}), nil)
+		batches := randomBatches(rng, schema, 2+rng.IntN(6), pick(rng, 3, 200, 3000))
+		dataset := filepath.Join(t.TempDir(), "data.lance")
+		none := []arrow.RecordBatch{batches[0].NewSlice(0, 0)}
+		official.Do(t, "create", dataset, none, map[string]any{"file_version": version})
+		if _, err := official.Call("append_paged", dataset, batches, nil); err != nil {
+			skipAtLimit(t, "not written", err)
+		}
+		t.Log(schema)
+		requireOfficialFile(t, rng, dataset, arrowtest.Table(schema, batches...))
+	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/stretchr/testify/assert"
 
 	"github.com/lanceflow/lanceflow/internal/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/oracle"
@@ -63,6 +64,18 @@ func TestUnusualOfficialColumns(t *testing.T) {
 		{"much text", text, 30_000, shape{Nulls: 0.1, MaxLength: 12}, nil},
 		{"several pages", arrow.ListOf(&arrow.FixedSizeBinaryType{ByteWidth: 200}), 24_000, shape{Nulls: 0.1, MinLength: 4, MaxLength: 6}, nil},
 	}
+	// These writers refuse a case, or write what they cannot read. Every other pair must be compared.
+	beforeListsOfStructs := []string{"lancedb 2.0", "lancedb 2.1", "pylance 2.1"}
+	since21 := []string{"lancedb 2.1", "lancedb 2.2", "pylance 2.1"}
+	unable := map[string][]string{
+		"empty lists of null":             {"pylance 2.1"},
+		"fixed list of structs":           beforeListsOfStructs,
+		"fixed list of structs of lists":  beforeListsOfStructs,
+		"struct of fixed list of structs": beforeListsOfStructs,
+		"matrix":                          since21,
+		"zipped booleans":                 {"pylance 2.1"},
+		"wide packed struct":              since21,
+	}
 	for i, c := range cases {
 		rng := rand.New(rand.NewPCG(uint64(i), 11))
 		schema := arrow.NewSchema([]arrow.Field{{Name: "c0", Type: c.dataType, Nullable: true, Metadata: arrow.MetadataFrom(c.metadata)}}, nil)
@@ -76,10 +89,16 @@ func TestUnusualOfficialColumns(t *testing.T) {
 				if official.Name() == "pylance" && version.String() != "2.1" {
 					continue
 				}
-				t.Run(c.name+" "+official.Name()+" "+version.String(), func(t *testing.T) {
+				writer := official.Name() + " " + version.String()
+				t.Run(c.name+" "+writer, func(t *testing.T) {
+					defer func() {
+						if t.Skipped() {
+							assert.Contains(t, unable[c.name], writer, "this case must not skip")
+						}
+					}()
 					dataset := filepath.Join(t.TempDir(), "data.lance")
 					if _, err := official.Call("create", dataset, batches, map[string]any{"file_version": version.String()}); err != nil {
-						t.Skipf("not written: %.300v", err)
+						skipAtLimit(t, "not written", err)
 					}
 					requireOfficialFile(t, rng, dataset, tableOf(whole))
 				})

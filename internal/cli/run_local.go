@@ -24,13 +24,17 @@ var errInterrupted = errors.New("interrupted; the same command continues the job
 
 // locally runs a job on an embedded server and worker. Each run is a new workflow, which
 // learns from the ledger what is left, so a restart waits for no timeout and uses up no attempt.
-func (r *run) locally(ctx context.Context, file *pipeline.File) error {
+func (r *run) locally(ctx context.Context, file *pipeline.File) (err error) {
+	defer func() { err = embedded.ExplainLimit(err) }()
 	state, err := lockState(r.state, file.Pipeline.Job())
 	if err != nil {
 		return err
 	}
 	defer state.unlock()
-	server, err := embedded.Start(embedded.Options{Database: state.database(), UI: r.ui, Disposable: true})
+	// Temporal would wait for ever for its disk or for descriptors, and the next run loses nothing.
+	serving, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	server, err := embedded.Start(embedded.Options{Database: state.database(), UI: r.ui, Disposable: true, OnFault: func(err error, _ bool) { giveUp(err) }})
 	if err != nil {
 		return err
 	}
@@ -41,9 +45,15 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) error {
 		return err
 	}
 
-	result, err := r.serveAndWatch(ctx, server, file, state)
-	if ctx.Err() != nil && err != nil {
+	result, err := r.serveAndWatch(serving, giveUp, server, file, state)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
 		err = errInterrupted
+	case serving.Err() != nil:
+		err = fmt.Errorf("%w\nonce that is put right, running the job again keeps its finished shards", context.Cause(serving))
+	default:
+		err = errors.Join(err, server.Fault())
 	}
 	if err == nil && continues {
 		r.removeTemporaries(ctx, result, began)
@@ -71,7 +81,7 @@ func (r *run) removeTemporaries(ctx context.Context, result pipeline.Result, beg
 	}
 }
 
-func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *pipeline.File, state *localState) (pipeline.Result, error) {
+func (r *run) serveAndWatch(ctx context.Context, giveUp func(error), server *embedded.Server, file *pipeline.File, state *localState) (pipeline.Result, error) {
 	var none pipeline.Result
 	logger, sdkLogger := r.console.logger(), slog.New(slog.DiscardHandler)
 	if r.verbose {
@@ -89,6 +99,13 @@ func (r *run) serveAndWatch(ctx context.Context, server *embedded.Server, file *
 		return none, err
 	}
 	defer workers.Stop()
+	go func() {
+		select {
+		case err := <-workers.Failed():
+			giveUp(fmt.Errorf("the embedded worker has stopped: %w", err))
+		case <-ctx.Done():
+		}
+	}()
 
 	job, err := starter.Start(ctx, c, file.Pipeline, starter.Options{TaskQueue: r.taskQueue, Fresh: r.fresh, RequestID: state.record.Request})
 	if err != nil {

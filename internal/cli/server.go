@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lanceflow/lanceflow/internal/embedded"
+	"github.com/lanceflow/lanceflow/internal/text"
 )
 
 func newServerCommand() *cobra.Command {
@@ -34,14 +36,26 @@ func newServerCommand() *cobra.Command {
 			}
 			defer lock.Close()
 			options.Database = filepath.Join(state, "server-v1.db")
+			serving, giveUp := context.WithCancelCause(command.Context())
+			defer giveUp(nil)
+			options.OnFault = func(err error, fatal bool) {
+				if fatal {
+					giveUp(err)
+				} else {
+					fmt.Fprintln(command.ErrOrStderr(), "warning: jobs may stand still:", text.Terminal(err.Error()))
+				}
+			}
 			server, err := embedded.Start(options)
 			if err != nil {
 				return err
 			}
 			defer server.Stop()
 			fmt.Fprintf(command.OutOrStdout(), "Temporal: %s\nWeb UI:   %s\n", server.Address, server.UIURL)
-			<-command.Context().Done()
-			return nil
+			<-serving.Done()
+			if command.Context().Err() != nil {
+				return nil
+			}
+			return context.Cause(serving)
 		},
 	}
 	command.Flags().IntVar(&options.Port, "port", 7233, "Temporal's port; 0 picks a free one")

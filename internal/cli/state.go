@@ -84,7 +84,7 @@ func (s *localState) save() error {
 		return err
 	}
 	if err := os.WriteFile(s.recordPath()+".new", data, 0o666); err != nil {
-		return err
+		return fmt.Errorf("the state folder (see --state): %w", err)
 	}
 	return os.Rename(s.recordPath()+".new", s.recordPath())
 }

@@ -17,6 +17,9 @@ type Options struct {
 	// Disposable suits one local run, whose truth lies in its ledger: the database starts empty and
 	// is not synced, and the service behind schedules, which delays shutdown by a second, is left out.
 	Disposable bool
+	// OnFault is required. It hears that the database or the file descriptors have failed for some seconds,
+	// which the server may get over once the cause is gone, or of a fatal failure, which it will not.
+	OnFault func(err error, fatal bool)
 }
 
 // Server is a running server.
@@ -26,8 +29,12 @@ type Server struct {
 	// UIURL is empty without a Web UI.
 	UIURL string
 
-	stops []func()
+	health *health
+	stops  []func()
 }
+
+// Fault returns the server's latest failure, if it is fatal or recent. It may explain why a call failed.
+func (s *Server) Fault() error { return s.health.recent() }
 
 // Stop shuts the server down.
 func (s *Server) Stop() {

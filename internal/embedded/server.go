@@ -3,6 +3,8 @@
 package embedded
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,7 +19,6 @@ import (
 	"go.temporal.io/server/common/cluster"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/dynamicconfig"
-	"go.temporal.io/server/common/log"
 	"go.temporal.io/server/common/membership/static"
 	"go.temporal.io/server/common/metrics"
 	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
@@ -30,10 +31,15 @@ import (
 const (
 	loopback    = "127.0.0.1"
 	clusterName = "active"
+	// startDescriptors is what starting takes. Parts of Temporal panic when they find none.
+	startDescriptors = 16
 )
 
 // Start returns once the server accepts calls.
 func Start(options Options) (*Server, error) {
+	if err := requireDescriptors(startDescriptors); err != nil {
+		return nil, err
+	}
 	ports := map[primitives.ServiceName]int{}
 	for service, wanted := range map[primitives.ServiceName]int{
 		primitives.FrontendService: options.Port, primitives.HistoryService: 0, primitives.MatchingService: 0, primitives.WorkerService: 0,
@@ -44,6 +50,18 @@ func Start(options Options) (*Server, error) {
 		}
 		ports[service] = port
 	}
+	h := &health{path: options.Database, report: options.OnFault}
+	s, err := start(options, ports, h)
+	if err != nil {
+		return nil, cmp.Or(h.databaseError(err.Error()), h.recent(), err)
+	}
+	watching, stop := context.WithCancel(context.Background())
+	go h.watchDescriptors(watching)
+	s.stops = append(s.stops, stop)
+	return s, nil
+}
+
+func start(options Options, ports map[primitives.ServiceName]int, h *health) (*Server, error) {
 	database, err := prepareDatabase(options)
 	if err != nil {
 		return nil, fmt.Errorf("preparing %s: %w", options.Database, err)
@@ -62,19 +80,20 @@ func Start(options Options) (*Server, error) {
 		temporal.WithConfig(serverConfig(database, ports)),
 		temporal.ForServices(services),
 		temporal.WithStaticHosts(hosts),
-		temporal.WithLogger(log.NewNoopLogger()),
+		temporal.WithLogger(newHealthLogger(h)),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
 		temporal.WithDynamicConfigClient(tuning(options)),
 	)
-	if err == nil {
+	// A service whose port was taken has only logged that, and would crash as it starts.
+	if err = cmp.Or(err, h.recent()); err == nil {
 		err = server.Start()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("starting Temporal on %s: %w", options.Database, err)
 	}
-	s := &Server{Address: address(ports[primitives.FrontendService]), stops: []func(){func() { _ = server.Stop() }}}
+	s := &Server{Address: address(ports[primitives.FrontendService]), health: h, stops: []func(){func() { _ = server.Stop() }}}
 	if options.UI {
 		if err := s.startUI(options.UIPort); err != nil {
 			s.Stop()
@@ -121,7 +140,7 @@ func prepareDatabase(options Options) (*config.SQL, error) {
 
 	// The schema is built under another name, so that a crash leaves no half of it.
 	building := path + ".new"
-	for _, stale := range []string{building, path + "-wal", path + "-shm"} {
+	for _, stale := range []string{building, path, path + "-wal", path + "-shm"} {
 		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

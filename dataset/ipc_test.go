@@ -95,6 +95,23 @@ pq.write_table(table, sys.argv[1] + "/a.parquet")
 	}
 }
 
+// Views in a dictionary are counted in its own batch, and not in the record batch.
+func TestIPCWithNestedViews(t *testing.T) {
+	dir := t.TempDir()
+	oracle.Python(t, `
+import sys, pyarrow as pa
+views = pa.array(["a string of more than twelve bytes", None], pa.string_view())
+batch = pa.record_batch({"id": [0, 1], "s": views, "r": pa.StructArray.from_arrays([views, views], "ab"), "d": pa.DictionaryArray.from_arrays([0, 0], views)})
+for name, start in ("file.arrow", pa.ipc.new_file), ("stream.arrow", pa.ipc.new_stream):
+    with start(sys.argv[1] + "/" + name, batch.schema) as writer:
+        writer.write_batch(batch)
+`, dir)
+	for _, name := range []string{"file.arrow", "stream.arrow"} {
+		j := job{uri: filepath.Join(dir, name), scan: dataset.ScanOptions{Columns: []string{"id"}}}
+		require.Equal(t, []int64{0, 1}, idsOf(j.stream(t)))
+	}
+}
+
 func TestIPCOfEveryType(t *testing.T) {
 	for seed := range uint64(30) {
 		rng := rand.New(rand.NewPCG(seed, 1))

@@ -18,11 +18,14 @@ const (
 	footerSchema, footerDictionaries, footerBatches = 1, 2, 3
 	messageKind, messageHeader, messageMetadata     = 1, 2, 4
 	schemaFields, schemaMetadata                    = 1, 2
+	fieldType, fieldDictionary                      = 2, 4
 	fieldChildren, fieldMetadata                    = 5, 6
-	dictionaryBatch                                 = 1
+	dictionaryID, dictionaryBatch                   = 0, 1
 	batchBuffers, batchVariadicCounts               = 2, 4
 
 	blockBytes = 24 // an offset, a metadata length with padding, and a body length
+
+	binaryViewType, stringViewType = 23, 24
 )
 
 var errCounts = errors.New("the metadata lists more than it can hold")
@@ -55,26 +58,51 @@ func (t flatTable) vector(field int) (flatbuffers.UOffsetT, int) {
 	return t.Vector(offset), t.VectorLen(offset)
 }
 
-// checkFields walks a schema or a field. The budget ends a walk through fields that contain themselves.
-func (t flatTable) checkFields(children, metadata int, budget *int) {
+// viewCounts says how many arrays of views each kind of batch has. The decoder reads a number of buffers
+// for each, even past the end of the batch's list of them.
+type viewCounts struct {
+	batch        int
+	dictionaries map[int64]int
+}
+
+// checkFields walks a schema or a field, and returns its children's views outside dictionaries.
+// The budget ends a walk through fields that contain themselves.
+func (t flatTable) checkFields(children, metadata int, budget *int, dictionaries map[int64]int) (views int) {
 	t.vector(metadata)
 	start, count := t.vector(children)
 	if *budget -= 4 * count; *budget < 0 {
 		panic(errCounts)
 	}
 	for i := range count {
-		t.at(start+flatbuffers.UOffsetT(4*i)).checkFields(fieldChildren, fieldMetadata, budget)
+		field := t.at(start + flatbuffers.UOffsetT(4*i))
+		own := field.checkFields(fieldChildren, fieldMetadata, budget, dictionaries)
+		if kind := field.GetByteSlot(4+2*fieldType, 0); kind == binaryViewType || kind == stringViewType {
+			own++
+		}
+		if field.offset(fieldDictionary) == 0 {
+			views += own
+		} else {
+			id := field.child(fieldDictionary).id()
+			dictionaries[id] = max(dictionaries[id], own)
+		}
 	}
+	return views
 }
 
-func (t flatTable) checkSchema() {
+// id is that of a dictionary's encoding or batch.
+func (t flatTable) id() int64 { return t.GetInt64Slot(4+2*dictionaryID, 0) }
+
+func (t flatTable) checkSchema(views *viewCounts) {
 	budget := len(t.Bytes)
-	t.checkFields(schemaFields, schemaMetadata, &budget)
+	views.batch = max(views.batch, t.checkFields(schemaFields, schemaMetadata, &budget, views.dictionaries))
 }
 
-func (t flatTable) checkBatch() {
+func (t flatTable) checkBatch(views int) {
 	_, buffers := t.vector(batchBuffers)
 	start, count := t.vector(batchVariadicCounts)
+	if t.offset(batchVariadicCounts) != 0 && count < views { // without the list, the decoder takes zeros
+		panic(errors.New("a batch counts the buffers of too few columns of views"))
+	}
 	for i := range count {
 		if t.GetUint64(start+flatbuffers.UOffsetT(8*i)) > uint64(buffers) {
 			panic(errCounts)
@@ -84,7 +112,7 @@ func (t flatTable) checkBatch() {
 
 // checkMessageAt checks the message that starts at offset. It leaves the end of a stream, and a length that is
 // out of bounds, to the decoder.
-func checkMessageAt(in Input, offset int64) (err error) {
+func checkMessageAt(in Input, offset int64, views *viewCounts) (err error) {
 	defer recoverDamage(&err)
 	prefix := make([]byte, 8)
 	if offset < 0 || in.Size-offset < int64(len(prefix)) {
@@ -108,11 +136,12 @@ func checkMessageAt(in Input, offset int64) (err error) {
 	message.vector(messageMetadata)
 	switch ipc.MessageType(message.GetByteSlot(4+2*messageKind, 0)) {
 	case ipc.MessageSchema:
-		message.child(messageHeader).checkSchema()
+		message.child(messageHeader).checkSchema(views)
 	case ipc.MessageDictionaryBatch:
-		message.child(messageHeader).child(dictionaryBatch).checkBatch()
+		header := message.child(messageHeader)
+		header.child(dictionaryBatch).checkBatch(views.dictionaries[header.id()])
 	case ipc.MessageRecordBatch:
-		message.child(messageHeader).checkBatch()
+		message.child(messageHeader).checkBatch(views.batch)
 	}
 	return nil
 }
@@ -121,7 +150,7 @@ func checkMessageAt(in Input, offset int64) (err error) {
 type block struct{ offset, bytes int64 }
 
 // checkFooter checks the schema and the dictionaries, and returns the record batches.
-func checkFooter(in Input) (_ []block, err error) {
+func checkFooter(in Input, views *viewCounts) (_ []block, err error) {
 	defer recoverDamage(&err)
 	tail := make([]byte, 4+len(ipc.Magic))
 	if _, err := in.ReadAt(tail, max(0, in.Size-int64(len(tail)))); err != nil {
@@ -136,9 +165,9 @@ func checkFooter(in Input) (_ []block, err error) {
 		return nil, err
 	}
 	footer := rootOf(data)
-	footer.child(footerSchema).checkSchema()
+	footer.child(footerSchema).checkSchema(views)
 	for _, dictionary := range footer.blocks(footerDictionaries, in.Size) {
-		if err := checkMessageAt(in, dictionary.offset); err != nil {
+		if err := checkMessageAt(in, dictionary.offset, views); err != nil {
 			return nil, err
 		}
 	}
@@ -164,12 +193,13 @@ type checkedMessages struct {
 	in       Input
 	section  *io.SectionReader
 	buffered *bufio.Reader
+	views    *viewCounts
 }
 
 func (c *checkedMessages) Message() (*ipc.Message, error) {
 	in := c.in
 	in.ReaderAt = c
-	if err := checkMessageAt(in, c.position()); err != nil {
+	if err := checkMessageAt(in, c.position(), c.views); err != nil {
 		return nil, err
 	}
 	return c.MessageReader.Message()

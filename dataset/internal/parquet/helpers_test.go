@@ -22,14 +22,14 @@ import (
 type suite map[string][]byte
 
 // generate runs a suite of testdata/cases.py, and returns its folder.
-func generate(t *testing.T, name string, args ...string) string {
+func generate(t testing.TB, name string, args ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	oracle.Python(t, string(readFile(t, "testdata/cases.py")), append([]string{name, dir}, args...)...)
 	return dir
 }
 
-func load(t *testing.T, dir string) suite {
+func load(t testing.TB, dir string) suite {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(dir, "*.parquet"))
 	require.NoError(t, err)
@@ -44,7 +44,7 @@ func load(t *testing.T, dir string) suite {
 
 var specialFiles suite
 
-func special(t *testing.T, name string) []byte {
+func special(t testing.TB, name string) []byte {
 	t.Helper()
 	if specialFiles == nil {
 		specialFiles = load(t, generate(t, "special"))

@@ -23,7 +23,7 @@ type gatherer struct {
 	sources []arrow.ArrayData
 }
 
-// gather is the one routine behind Take, Filter, Concat and Nulls.
+// gather is the one routine behind Take, FilterBatch, Concat and Nulls.
 func gather(mem memory.Allocator, t arrow.DataType, sources []arrow.ArrayData, rows selection) (arrow.ArrayData, error) {
 	g := gatherer{selection: rows, mem: mem, sources: sources}
 	defer g.release()
@@ -88,14 +88,6 @@ func (g *gatherer) copyBits(out []byte, bitmapOf func(arrow.ArrayData) []byte, a
 	for i, source := range g.sources {
 		bitmaps[i], firsts[i] = bitmapOf(source), source.Offset()
 	}
-	if g.scattered != nil && bitmaps[0] != nil {
-		in, first := bitmaps[0], firsts[0]
-		for i, index := range g.scattered {
-			from := first + int(index)
-			out[i>>3] |= (in[from>>3] >> (from & 7) & 1) << (i & 7)
-		}
-		return
-	}
 	at := 0
 	for _, s := range g.spans {
 		switch {
@@ -134,13 +126,6 @@ func copyWords[T uint8 | uint16 | uint32 | uint64](g *gatherer, out []T, perRow 
 		if source.Len() > 0 {
 			inputs[i] = arrow.GetData[T](bufferBytes(source, 1))[source.Offset()*perRow:]
 		}
-	}
-	if g.scattered != nil && perRow == 1 {
-		in := inputs[0]
-		for i, index := range g.scattered {
-			out[i] = in[index]
-		}
-		return
 	}
 	at := 0
 	for _, s := range g.spans {

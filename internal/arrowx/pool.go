@@ -60,9 +60,7 @@ func (p *pool) take(size int) (block []byte, dirty bool) {
 	}
 	p.mu.Unlock()
 	if block == nil {
-		block = p.fresh.Allocate(capacity)
-		preferHugePages(block)
-		return block[:size], false
+		return p.fresh.Allocate(capacity)[:size], false
 	}
 	return block[:size], true
 }

@@ -28,16 +28,7 @@ func TakeBatch(mem memory.Allocator, batch arrow.RecordBatch, indices []int32) (
 	return rows.fromBatch(mem, batch)
 }
 
-// Filter returns the values where mask is true. A null in mask drops the value.
-func Filter(mem memory.Allocator, values arrow.Array, mask *array.Boolean) (arrow.Array, error) {
-	rows, err := selectMask(mask, values.Len())
-	if err != nil {
-		return nil, err
-	}
-	return rows.from(mem, values)
-}
-
-// FilterBatch is [Filter] for every column.
+// FilterBatch returns the rows where mask is true. A null in mask drops the row.
 func FilterBatch(mem memory.Allocator, batch arrow.RecordBatch, mask *array.Boolean) (arrow.RecordBatch, error) {
 	rows, err := selectMask(mask, int(batch.NumRows()))
 	if err != nil {
@@ -145,12 +136,7 @@ type span struct{ source, start, n int }
 type selection struct {
 	spans []span
 	rows  int
-	// scattered repeats the spans row by row, when they are short and all from the first source.
-	// Flat columns are then copied without a branch for the processor to guess.
-	scattered []int32
 }
-
-func (s *selection) isScattered() bool { return s.rows < 8*len(s.spans) }
 
 func (s *selection) add(source, start, n int) {
 	if n == 0 {
@@ -175,20 +161,15 @@ func selectIndices(indices []int32, length int) (selection, error) {
 		}
 	}
 	rows := selection{spans: make([]span, 0, runs)}
-	hasNulls := false
 	for _, index := range indices {
 		switch {
 		case index < 0:
 			rows.add(nullRows, 0, 1)
-			hasNulls = true
 		case int(index) < length:
 			rows.add(0, int(index), 1)
 		default:
 			return rows, fmt.Errorf("index %d is outside %d rows", index, length)
 		}
-	}
-	if !hasNulls && rows.isScattered() {
-		rows.scattered = indices
 	}
 	return rows, nil
 }

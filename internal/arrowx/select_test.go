@@ -90,8 +90,11 @@ func TestSelectionsOfRandomArrays(t *testing.T) {
 				want = append(want, rowOf(values, i))
 			}
 		}
-		got, err = arrowx.Filter(mem, values, mask)
-		requireRows(t, want, got, err)
+		schema := arrow.NewSchema([]arrow.Field{{Name: "values", Type: kind, Nullable: true}}, nil)
+		filtered, err := arrowx.FilterBatch(mem, array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len())), mask)
+		require.NoError(t, err)
+		requireRows(t, want, array.MakeFromData(filtered.Column(0).Data()), nil)
+		filtered.Release()
 
 		pieces := []arrow.Array{random(rng.IntN(30)), random(0), values, arrowx.Nulls(nil, kind, 2), random(rng.IntN(30))}
 		want = nil

@@ -33,7 +33,7 @@ func TestConfineLocal(t *testing.T) {
 		}
 	}
 	for _, uri := range []string{dir + "/data/../other/f", "file://" + dir + "/data/%2e%2e/other/f", dir + "/data/outfile"} {
-		_, err := storage.OpenObject(ctx, uri, 0)
+		_, err := openObject(ctx, uri, 0)
 		requireKind(t, storage.Denied, err, "--allow")
 	}
 	_, err := storage.Walk(ctx, store, "data")

@@ -248,7 +248,7 @@ func oddNames(t *testing.T, store storage.Store) {
 	for _, key := range keys {
 		requireContent(t, store, key, []byte(key))
 		if uri := store.URI(key); location.Check(store.URI("")) == nil {
-			r, err := storage.OpenObject(t.Context(), uri, 0)
+			r, err := openObject(t.Context(), uri, 0)
 			require.NoError(t, err)
 			require.EqualValues(t, len(key), r.Size())
 			require.NoError(t, r.Close())
@@ -364,4 +364,13 @@ func copying(t *testing.T, store storage.Store) {
 	require.NoError(t, storage.Put(t.Context(), store, src, []byte("changed")))
 	requireContent(t, store, "old", []byte(src))
 	require.Equal(t, []string{src, "new/dir/f#", "old"}, walk(t, store, ""))
+}
+
+func openObject(ctx context.Context, uri string, size int64) (storage.Reader, error) {
+	dir, name := location.Split(uri)
+	store, err := storage.Open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return store.Open(ctx, name, size)
 }

@@ -43,13 +43,3 @@ func Open(ctx context.Context, uri string) (Store, error) {
 func OpenWith(ctx context.Context, uri string, options map[string]string) (Store, error) {
 	return Open(WithOptions(ctx, options), uri)
 }
-
-// OpenObject prepares ranged reads of the object at uri, like [Store.Open].
-func OpenObject(ctx context.Context, uri string, size int64) (Reader, error) {
-	dir, name := location.Split(uri)
-	store, err := Open(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	return store.Open(ctx, name, size)
-}

@@ -280,7 +280,7 @@ func TestRequestCounts(t *testing.T) {
 	require.Equal(t, one, methods(func() error { _, err := storage.Walk(t.Context(), storage.Sub(store, "a"), ""); return err }))
 	require.Equal(t, one, methods(func() error { _, err := storage.ReadAll(t.Context(), store, "a/b/c"); return err }))
 	require.Equal(t, one, methods(func() error {
-		r, err := storage.OpenObject(t.Context(), store.URI("a/b/c"), 5)
+		r, err := openObject(t.Context(), store.URI("a/b/c"), 5)
 		require.NoError(t, err)
 		_, err = r.ReadAt(make([]byte, 2), 1)
 		return errors.Join(err, r.Close())

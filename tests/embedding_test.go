@@ -1,19 +1,25 @@
 package tests
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	"go.temporal.io/sdk/temporal"
+	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/lanceflow/lanceflow/internal/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
+	"github.com/lanceflow/lanceflow/transform"
+	"github.com/lanceflow/lanceflow/worker"
 )
 
 // startBuilt builds a main package of this module and starts it.
@@ -60,6 +66,44 @@ func TestChildWorkflowExample(t *testing.T) {
 	require.ErrorContains(t, err, c.path("absent"))
 	_, err = release("in")
 	require.ErrorContains(t, err, "relative path")
+}
+
+// activityCounter is an interceptor of the user's own.
+type activityCounter struct {
+	interceptor.WorkerInterceptorBase
+	started atomic.Int64
+}
+
+func (c *activityCounter) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	c.started.Add(1)
+	return next
+}
+
+func TestRegisterOnTheUsersOwnWorker(t *testing.T) {
+	t.Parallel()
+	c := newCluster(newWorkspace(t))
+	var counter activityCounter
+	own := sdkworker.New(c.client, "own", sdkworker.Options{Interceptors: []interceptor.WorkerInterceptor{&counter}})
+	_, err := worker.Register(own, worker.Options{Slots: 2})
+	require.ErrorContains(t, err, "Slots")
+	type in struct {
+		ID int64 `arrow:"id"`
+	}
+	type out struct {
+		Doubled int64 `arrow:"doubled"`
+	}
+	release, err := worker.Register(own, worker.Options{TaskQueue: "own", Allow: []string{c.dir}, Transforms: transform.Registry{
+		"probe": transform.Rows(func(_ context.Context, row in) (out, error) { return out{2 * row.ID}, nil }),
+	}})
+	require.NoError(t, err)
+	defer release()
+	require.NoError(t, own.Start())
+	defer own.Stop()
+
+	c.run(servedIngest(c.workspace, ""), "--task-queue", "own")
+	c.requireIngested()
+	require.GreaterOrEqual(t, counter.started.Load(), int64(5))
+	require.Contains(t, c.fails(oneStage("read: {uri: in}, write: {uri: "+t.TempDir()+"}"), "--task-queue", "own"), "outside the prefixes")
 }
 
 func TestStarter(t *testing.T) {

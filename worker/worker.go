@@ -1,11 +1,11 @@
 // Package worker serves lanceflow pipelines, with transforms of your own, on a Temporal task queue.
+// [Run] does all of that, and [Register] adds them to a worker of yours.
 package worker
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 
+	"github.com/lanceflow/lanceflow/activities"
 	"github.com/lanceflow/lanceflow/internal/host"
 	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/transform"
@@ -42,19 +43,35 @@ type Options struct {
 	Register func(worker.Registry)
 }
 
+// Register adds the workflows and activities to a worker that you build, start and stop yourself, so that your own
+// interceptors, options and signal handling apply. Set options.TaskQueue to its queue. Client, Slots and DrainTimeout
+// are then settings of that worker, and must be unset. Call release once it has stopped, to end the transforms' processes.
+func Register(w worker.Registry, options Options) (release func(), err error) {
+	if options.Client != nil || options.Slots != 0 || options.DrainTimeout != 0 {
+		return nil, errors.New("worker.Register takes no Client, Slots or DrainTimeout: set them on your own worker")
+	}
+	served, err := activities.New(activities.Options{
+		Transforms: options.Transforms, TaskQueues: []string{cmp.Or(options.TaskQueue, workflows.DefaultTaskQueue)}, Allow: options.Allow, Logger: options.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	workflows.Register(w)
+	served.Register(w)
+	if options.Register != nil {
+		options.Register(w)
+	}
+	return served.Close, nil
+}
+
 // Run serves the queue until ctx ends or the process gets SIGINT or SIGTERM.
 // It then drains: it takes no more work and lets running shards finish. A second signal ends the process.
 func Run(ctx context.Context, options Options) error {
 	if options.Slots < 0 || options.DrainTimeout < 0 {
 		return errors.New("a worker's Slots and DrainTimeout cannot be negative")
 	}
-	for _, prefix := range options.Allow {
-		if prefix == "" {
-			return errors.New("an allowed prefix is empty")
-		}
-		if err := location.Check(prefix); err != nil {
-			return fmt.Errorf("allowed prefix: %w", err)
-		}
+	if err := location.CheckPrefixes(options.Allow); err != nil { // before any wait for the server
+		return err
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()

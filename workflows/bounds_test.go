@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/protocol"
 )
 
@@ -76,7 +75,7 @@ func TestPayloadsAreBoundedAtAnySize(t *testing.T) {
 	const shards, labelBytes = 1_000_000_000, 165
 	name := strings.Repeat("n", 200)
 	g := group{
-		Range:     protocol.Range{Plan: ledger.PlanRef{Stage: ledger.StageRef{Job: name, Name: name, Target: strings.Repeat("t", 2048)}}, First: shards, End: shards},
+		Range:     protocol.Range{Plan: protocol.PlanRef{Stage: protocol.StageRef{Job: name, Name: name, Target: strings.Repeat("t", 2048)}}, First: shards, End: shards},
 		TaskQueue: name,
 	}
 	var pending protocol.Pending

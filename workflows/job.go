@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -20,7 +18,7 @@ import (
 // job is one run of a pipeline.
 type job struct {
 	pipeline pipeline.Pipeline
-	ref      ledger.JobRef
+	ref      protocol.JobRef
 	results  []pipeline.StageResult
 	progress pipeline.Progress
 }
@@ -68,7 +66,7 @@ func (j *job) run(ctx workflow.Context, options protocol.RunOptions) (*pipeline.
 	}
 	j.ref = opened.Job
 
-	end := ledger.End{Result: &pipeline.Result{Job: j.pipeline.Job()}}
+	end := protocol.End{Result: &pipeline.Result{Job: j.pipeline.Job()}}
 	for position, stage := range j.pipeline.Stages {
 		result := opened.Done[position]
 		if result == nil {
@@ -103,17 +101,6 @@ func requestOf(info *workflow.Info, options protocol.RunOptions) (request, retri
 		retries = info.ContinuedExecutionRunID
 	}
 	return info.OriginalRunID, retries
-}
-
-// pinFor returns the version that an earlier stage left the stage's source at, or 0.
-func (j *job) pinFor(stage pipeline.Stage) uint64 {
-	for position, result := range slices.Backward(j.results) {
-		write := j.pipeline.Stages[position].Write
-		if write.Format == pipeline.FormatLance && slices.Equal(stage.Read.URI, []string{write.URI}) {
-			return result.Version
-		}
-	}
-	return 0
 }
 
 // call runs one of the activities that keep a job's books, on the workflow's own queue.

@@ -15,7 +15,6 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -26,6 +25,7 @@ type simulation struct {
 	env *testsuite.TestWorkflowEnvironment
 
 	shards, assemblies int
+	laterPhases        []int
 	// shardError and commitError decide how the nth call of a shard or of the commit ends.
 	shardError  func(index, call int) error
 	commitError func(call int) error
@@ -92,7 +92,7 @@ func (s *simulation) activity(ctx workflow.Context, name string, request any) (a
 
 func (s *simulation) plan() *protocol.Planned {
 	s.plans++
-	planned := &protocol.Planned{Plan: ledger.PlanRef{Number: s.plans}, Shards: s.shards, Assemblies: s.assemblies}
+	planned := &protocol.Planned{Plan: protocol.PlanRef{Number: s.plans}, Shards: s.shards, SecondPhase: s.assemblies, LaterPhases: s.laterPhases}
 	if s.shards <= protocol.InlineShards {
 		planned.Inline = listed(0, s.shards)
 	}
@@ -109,7 +109,7 @@ func listed(first, end int) *protocol.Pending {
 
 // shard fails in a second, or succeeds in one to three minutes.
 func (s *simulation) shard(ctx workflow.Context, index int) (any, error) {
-	s.startedEarly = s.startedEarly || index == s.shards && s.running > 0
+	s.startedEarly = s.startedEarly || (index == s.shards || index == s.shards+s.assemblies) && s.running > 0
 	s.calls[index]++
 	s.queues[index] = workflow.GetActivityOptions(ctx).TaskQueue
 	s.running++

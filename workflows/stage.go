@@ -33,7 +33,7 @@ func (s *stageRun) run(ctx workflow.Context, planned *protocol.Planned) (*pipeli
 	for round := 1; ; round++ {
 		if planned == nil {
 			s.enter(ctx, pipeline.StagePlanning)
-			request := protocol.PlanRequest{Job: s.job.ref, Position: s.position, Stage: s.stage, Pin: s.job.pinFor(s.stage), Follow: round > 1}
+			request := protocol.PlanRequest{Job: s.job.ref, Position: s.position, Stage: s.stage, Pin: definition.Pin(s.job.pipeline.Stages, s.job.results, s.stage), Follow: round > 1}
 			if err := s.call(ctx, "plan", protocol.PlanStage, request, &planned); err != nil {
 				return nil, err
 			}
@@ -75,9 +75,9 @@ func (s *stageRun) execute(ctx workflow.Context, planned *protocol.Planned) (*pi
 	return &result, s.call(ctx, "commit", protocol.CommitStage, request, &result)
 }
 
-// collect runs the shards, then the assemblies that need them.
+// collect runs the shards, phase by phase.
 func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (protocol.Tally, error) {
-	total := planned.Shards + planned.Assemblies
+	total := planned.Total()
 	var finished protocol.Tally
 	show := func(current groupResult) {
 		current.Tally.Add(finished)
@@ -91,13 +91,15 @@ func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (pro
 	}
 	show(groupResult{})
 
-	shards := group{
-		Range: protocol.Range{Plan: planned.Plan, End: planned.Shards}, Slots: s.stage.MaxInFlight, TaskQueue: s.stage.TaskQueue,
+	g := group{
+		Range: protocol.Range{Plan: planned.Plan}, Slots: s.stage.MaxInFlight, TaskQueue: s.stage.TaskQueue,
 		MaxAttempts: s.stage.MaxAttempts, ShardTimeout: s.stage.ShardTimeout, HeartbeatTimeout: s.stage.HeartbeatTimeout,
 	}
-	assemblies := shards
-	assemblies.First, assemblies.End, assemblies.TaskQueue = planned.Shards, total, "" // they need no GPU
-	for _, g := range []group{shards, assemblies} {
+	for phase, shards := range planned.Phases() {
+		g.First, g.End, g.Reports = g.End, g.End+shards, 0
+		if phase > 0 {
+			g.TaskQueue = "" // only the first runs transforms, and may need a GPU
+		}
 		var result groupResult
 		var err error
 		roomy := workflow.GetInfo(ctx).GetCurrentHistoryLength() < roomyHistory

@@ -18,7 +18,9 @@ import (
 )
 
 const (
-	// Type is the workflow type. Its one argument is a [pipeline.Pipeline], and it returns a [pipeline.Result].
+	// Type is the workflow type. Its argument is a [pipeline.Pipeline], and it returns a [pipeline.Result].
+	// Package starter passes a second one, which callers leave out. To mock the workflow in Temporal's test suite, register
+	// a function of your own under this name or, after [Register], give OnWorkflow one more mock.Anything for that argument.
 	Type = "LancePipeline"
 	// ProgressQuery is the query that returns a [pipeline.Progress].
 	ProgressQuery = "progress"

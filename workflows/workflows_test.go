@@ -27,11 +27,11 @@ func TestMaxInFlightHoldsAcrossGroups(t *testing.T) {
 	}
 }
 
-func TestAssembliesFollowShardsOnTheWorkflowsQueue(t *testing.T) {
+func TestLaterPhasesFollowInTurnOnTheWorkflowsQueue(t *testing.T) {
 	s := simulate(10)
-	s.assemblies = 3
+	s.assemblies, s.laterPhases = 3, []int{2}
 	require.NoError(t, s.run(100))
-	require.Equal(t, 13, s.commits[0].Shards)
+	require.Equal(t, 15, s.commits[0].Shards)
 	require.False(t, s.startedEarly)
 	require.Equal(t, "gpu", s.queues[9])
 	require.NotEqual(t, "gpu", s.queues[10])

@@ -7,7 +7,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/lanceflow/lanceflow/internal/engine"
+	"github.com/lanceflow/lanceflow/internal/job/catalog"
+	"github.com/lanceflow/lanceflow/internal/job/engine"
 	"github.com/lanceflow/lanceflow/internal/location"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -31,7 +32,7 @@ its job again starts that stage over. Committed files and recent ones are never 
 			} else if olderThan < 0 {
 				return usagef("--older-than cannot be negative")
 			}
-			collection, err := engine.Collect(command.Context(), target, time.Now().Add(-time.Duration(olderThan)), dryRun)
+			collection, err := engine.New(catalog.Kinds{}, nil, nil).Collect(command.Context(), target, time.Now().Add(-time.Duration(olderThan)), dryRun)
 			verb, out := "removed", command.OutOrStdout()
 			if dryRun {
 				verb = "would remove"

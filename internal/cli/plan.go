@@ -11,7 +11,8 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/engine"
+	"github.com/lanceflow/lanceflow/internal/job/catalog"
+	"github.com/lanceflow/lanceflow/internal/job/engine"
 	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -66,13 +67,13 @@ func newPlanCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			outlooks, err := engine.New(nil, nil).Survey(command.Context(), prepared)
+			previews, err := engine.New(catalog.Kinds{}, nil, nil).Preview(command.Context(), prepared)
 			if err != nil {
 				return err
 			}
 			job := plannedJob{Job: prepared.Job()}
-			for _, outlook := range outlooks {
-				job.Stages = append(job.Stages, describeOutlook(outlook, file))
+			for _, preview := range previews {
+				job.Stages = append(job.Stages, describeStage(preview, file))
 			}
 			if asJSON {
 				return printJSON(command.OutOrStdout(), job)
@@ -91,23 +92,24 @@ func newPlanCommand() *cobra.Command {
 	return command
 }
 
-func describeOutlook(outlook engine.Outlook, file *pipeline.File) plannedStage {
+func describeStage(of engine.StagePreview, file *pipeline.File) plannedStage {
+	preview := of.Preview
 	stage := plannedStage{
-		Name: outlook.Stage.Name, URI: outlook.Stage.Write.URI, Mode: outlook.Stage.Write.Mode.Kind, Committed: outlook.Done,
-		AfterEarlierStage: outlook.Waits, SourceFormat: string(outlook.Format), InputSchema: fieldsOf(outlook.Input), OutputSchema: fieldsOf(outlook.Output),
-		Shards: len(outlook.Shards), ShardInputs: []plannedShard{}, Scan: pipeline.ScanStats(outlook.Scan), Warnings: outlook.Warnings,
+		Name: of.Stage.Name, URI: of.Stage.Write.URI, Mode: of.Stage.Write.Mode.Kind, Committed: of.Done,
+		AfterEarlierStage: preview.Waits, SourceFormat: preview.Format, InputSchema: fieldsOf(preview.Input), OutputSchema: fieldsOf(preview.Output),
+		Shards: len(preview.Shards), ShardInputs: []plannedShard{}, Scan: preview.Scan, Warnings: preview.Warnings,
 	}
-	if outlook.SourceVersion != 0 {
-		stage.SourceVersion = &outlook.SourceVersion
+	if preview.SourceVersion != 0 {
+		stage.SourceVersion = &preview.SourceVersion
 	}
-	for _, shard := range outlook.Shards {
-		planned := plannedShard{Input: shard.Label(), Bytes: shard.Bytes()}
-		if shard.Rows() >= 0 {
-			planned.Rows = new(shard.Rows())
+	for _, shard := range preview.Shards {
+		planned := plannedShard{Input: shard.Label, Bytes: shard.Bytes}
+		if shard.Rows >= 0 {
+			planned.Rows = &shard.Rows
 		}
 		stage.ShardInputs = append(stage.ShardInputs, planned)
 	}
-	for _, call := range definition.Maps(outlook.Stage) {
+	for _, call := range definition.Maps(of.Stage) {
 		if _, declared := file.Transforms[call.Transform]; !declared {
 			stage.Warnings = append(stage.Warnings, fmt.Sprintf("the file does not declare the transform %q, so a worker must have it", call.Transform))
 		}

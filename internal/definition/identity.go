@@ -1,7 +1,12 @@
 package definition
 
 import (
-	"github.com/lanceflow/lanceflow/internal/ledger"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -12,7 +17,7 @@ func Digest(stage pipeline.Stage) string {
 	read.BatchSize, read.NumShards, read.TargetShardBytes, read.TargetShardRows = 0, 0, 0, 0
 	write := stage.Write
 	write.IO, write.Assets = pipeline.IO{}, UntunedAssets(write.Assets)
-	return ledger.Digest(stage.Name, read, UntunedSteps(stage.Steps), write)
+	return Hash(stage.Name, read, UntunedSteps(stage.Steps), write)
 }
 
 // UntunedSteps returns steps without what cannot change a row that succeeded.
@@ -48,4 +53,25 @@ func Maps(stage pipeline.Stage) []*pipeline.Map {
 		}
 	}
 	return maps
+}
+
+// Hash returns 32 hexadecimal digits that stand for the JSON form of values.
+func Hash(values ...any) string {
+	data, err := json.Marshal(values)
+	if err != nil {
+		panic(fmt.Sprintf("digest of a value that is not data: %v", err))
+	}
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}
+
+// Pin returns the version that the last of the earlier stages left a stage's source at, or 0. Results are theirs, in order.
+func Pin(stages []pipeline.Stage, results []pipeline.StageResult, stage pipeline.Stage) uint64 {
+	for position, result := range slices.Backward(results) {
+		write := stages[position].Write
+		if write.Format == pipeline.FormatLance && slices.Equal(stage.Read.URI, []string{write.URI}) {
+			return result.Version
+		}
+	}
+	return 0
 }

@@ -49,6 +49,12 @@ func (k Kind) Wrap(err error) error {
 	return &permanent{k, err}
 }
 
+// Is reports whether err is of this kind.
+func (k Kind) Is(err error) bool {
+	found, _ := KindOf(err)
+	return found == k
+}
+
 // KindOf reports the kind of the outermost mark in err's chain.
 func KindOf(err error) (Kind, bool) {
 	if p, ok := errors.AsType[*permanent](err); ok {

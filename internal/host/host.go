@@ -13,8 +13,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/lanceflow/lanceflow/internal/activities"
-	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/activities"
 	"github.com/lanceflow/lanceflow/transform"
 	"github.com/lanceflow/lanceflow/workflows"
 )
@@ -41,7 +40,6 @@ type Config struct {
 type Host struct {
 	workers    []worker.Worker
 	activities *activities.Activities
-	runtime    *steps.Runtime
 	failed     chan error
 	drain      time.Duration
 }
@@ -62,13 +60,15 @@ func Version() string {
 
 // Start begins to poll every queue.
 func Start(c client.Client, config Config) (*Host, error) {
-	logger := cmp.Or(config.Logger, slog.Default())
-	h := &Host{runtime: steps.NewRuntime(config.Transforms, logger), failed: make(chan error, len(config.Queues)), drain: config.Drain}
+	served, err := activities.New(activities.Options{Transforms: config.Transforms, TaskQueues: config.Queues, Allow: config.Allow, Logger: config.Logger})
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{activities: served, failed: make(chan error, len(config.Queues)), drain: config.Drain}
 	stopTimeout := time.Duration(0)
 	if config.Drain > 0 {
 		stopTimeout = config.Drain + windDown // the SDK then sends the interrupted activities' failures too
 	}
-	h.activities = activities.New(h.runtime, config.Queues, config.Allow)
 	for _, queue := range config.Queues {
 		w := worker.New(c, queue, worker.Options{
 			MaxConcurrentActivityExecutionSize: cmp.Or(config.Slots, runtime.GOMAXPROCS(0)),
@@ -106,6 +106,5 @@ func (h *Host) Stop() {
 		stopping.Go(w.Stop)
 	}
 	stopping.Wait()
-	h.activities.Wait(windDown)
-	h.runtime.Close()
+	h.activities.Close()
 }

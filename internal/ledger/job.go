@@ -7,18 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
-
-// JobRef finds one instance of a job. It is small enough for every activity's input.
-type JobRef struct {
-	Name     string `json:"name"`
-	Home     string `json:"home"`
-	Instance int    `json:"instance"`
-	// Nonce scopes the instance's receipts, file names and transactions.
-	Nonce string `json:"nonce"`
-}
 
 // Job is the records of all the jobs of one name in one target.
 type Job struct {
@@ -47,7 +41,7 @@ type End struct {
 
 // Instance is one job, as one of its targets knows it, and its end unless it is unfinished.
 type Instance struct {
-	JobRef
+	protocol.JobRef
 	End *End
 
 	job    *Job
@@ -66,14 +60,18 @@ type stagePointer struct {
 	MovedTo string `json:"moved_to,omitempty"`
 }
 
-func (i *Instance) stageRef(p stagePointer) StageRef {
-	return StageRef{Job: i.Name, Name: p.Name, Target: cmp.Or(p.Target, i.Origin()), ID: Digest(i.Nonce, p)[:idLength]}
+func (i *Instance) stageRef(p stagePointer) protocol.StageRef {
+	return protocol.StageRef{Job: i.Name, Name: p.Name, Target: cmp.Or(p.Target, i.Origin()), ID: definition.Hash(i.Nonce, p)[:idLength]}
 }
 
 // OpenJob does no I/O beyond opening the store.
 func OpenJob(ctx context.Context, home, name string) (*Job, error) {
-	store, err := storage.Open(ctx, storage.Join(home, Folder, FileName(name)))
+	store, err := storage.Open(ctx, location.Join(home, Folder, FileName(name)))
 	return &Job{name, home, store}, err
+}
+
+func (j *Job) ref(n int, record instanceRecord) protocol.JobRef {
+	return protocol.JobRef{Name: j.name, Home: j.home, Instance: n, Nonce: record.Nonce}
 }
 
 func instanceKey(instance int, name string) string {
@@ -102,11 +100,11 @@ func (j *Job) Instance(ctx context.Context, n int) (*Instance, error) {
 		return nil, err
 	}
 	end, err := find[End](ctx, j.store, instanceKey(n, "end.json"))
-	return &Instance{JobRef{j.name, j.home, n, record.Nonce}, end, j, *record}, err
+	return &Instance{j.ref(n, *record), end, j, *record}, err
 }
 
 // OpenInstance returns nil if the job's records have been removed.
-func OpenInstance(ctx context.Context, ref JobRef) (*Instance, error) {
+func OpenInstance(ctx context.Context, ref protocol.JobRef) (*Instance, error) {
 	job, err := OpenJob(ctx, ref.Home, ref.Name)
 	if err != nil {
 		return nil, err
@@ -129,7 +127,7 @@ func (j *Job) Begin(ctx context.Context, n int) (*Instance, error) {
 
 func (j *Job) begin(ctx context.Context, n int, record instanceRecord) (*Instance, error) {
 	record, err := create(ctx, j.store, instanceKey(n, "job.json"), record)
-	return &Instance{JobRef: JobRef{j.name, j.home, n, record.Nonce}, job: j, record: record}, err
+	return &Instance{JobRef: j.ref(n, record), job: j, record: record}, err
 }
 
 // Finish ends the instance in this target, unless it has ended there, and returns the end that holds.
@@ -148,11 +146,11 @@ func (j *Job) Bound(ctx context.Context, request string) (*int, error) {
 	return find[int](ctx, j.store, requestKey(request))
 }
 
-func requestKey(request string) string { return "requests/" + Digest(request) + ".json" }
+func requestKey(request string) string { return "requests/" + definition.Hash(request) + ".json" }
 
 // AddStage records where a stage works, and returns that place. It must precede the stage's first write.
 // Moved says that the job's folder has been moved or copied, which early records do not show themselves.
-func (i *Instance) AddStage(ctx context.Context, name, target string, generation int, moved bool) (StageRef, error) {
+func (i *Instance) AddStage(ctx context.Context, name, target string, generation int, moved bool) (protocol.StageRef, error) {
 	pointer := stagePointer{Name: name, Generation: generation}
 	if target != i.Origin() {
 		pointer.Target = target
@@ -178,9 +176,9 @@ func (i *Instance) addPointer(ctx context.Context, pointer stagePointer) error {
 
 // Stages lists the stages that the job has begun, as far as this target knows.
 // A stray knows only those that came along with it.
-func (i *Instance) Stages(ctx context.Context) ([]StageRef, error) {
+func (i *Instance) Stages(ctx context.Context) ([]protocol.StageRef, error) {
 	pointers, err := i.pointers(ctx)
-	var refs []StageRef
+	var refs []protocol.StageRef
 	for _, pointer := range pointers {
 		ref := i.stageRef(pointer)
 		if i.IsStray() {

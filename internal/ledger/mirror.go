@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -50,7 +51,7 @@ func (i *Instance) In(ctx context.Context, target string) (*Instance, error) {
 }
 
 // FindMirror is [Instance.In] for a job whose home is gone.
-func FindMirror(ctx context.Context, target string, ref JobRef) (*Instance, error) {
+func FindMirror(ctx context.Context, target string, ref protocol.JobRef) (*Instance, error) {
 	job, err := OpenJob(ctx, target, ref.Name)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lanceflow/lanceflow/internal/definition"
 	"github.com/lanceflow/lanceflow/internal/storage"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -116,12 +117,9 @@ func (o *Outcome) keeps() func(attempt string) bool {
 	return func(attempt string) bool { return kept[attempt] }
 }
 
-// TransactionUUID is shared by all of the stage's claims, so that at most one of them lands.
-func (s *Stage) TransactionUUID() string { return StageRef{ID: s.id}.TransactionUUID() }
-
-// TransactionUUID is that of the stage's commit.
-func (r StageRef) TransactionUUID() string {
-	return uuid.NewSHA1(uuid.NameSpaceOID, []byte("lanceflow/"+r.ID)).String()
+// TransactionUUID is shared by all of a stage's claims, so that at most one of them lands.
+func TransactionUUID(stageID string) string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte("lanceflow/"+stageID)).String()
 }
 
 // Outcome reads the stage's outcome log.
@@ -180,10 +178,10 @@ func (s *Stage) append(ctx context.Context, e entry, settled func(*Outcome) bool
 
 // Claim announces a commit and returns its number. The number is 0 if the stage is closed.
 func (s *Stage) Claim(ctx context.Context, claim Claim) (int, *Outcome, error) {
-	digest, number := Digest(claim), 0
+	digest, number := definition.Hash(claim), 0
 	outcome, err := s.append(ctx, entry{Claim: &claim}, func(o *Outcome) bool {
 		for _, live := range o.Live() {
-			if Digest(live) == digest {
+			if definition.Hash(live) == digest {
 				number = live.Number
 			}
 		}

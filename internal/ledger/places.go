@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lanceflow/lanceflow/internal/definition"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
@@ -27,7 +28,7 @@ func (s *Stage) AddPlaces(ctx context.Context, uris []string) error {
 		if relative, inside := strings.CutPrefix(uri, s.target+"/"); inside {
 			p = place{InTarget: relative, For: s.target}
 		}
-		if _, err := create(ctx, s.store, placesDir+"/"+Digest(p)[:idLength]+".json", p); err != nil {
+		if _, err := create(ctx, s.store, placesDir+"/"+definition.Hash(p)[:idLength]+".json", p); err != nil {
 			return err
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -29,6 +28,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lanceflow/lanceflow/internal/definition"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
@@ -44,25 +44,34 @@ type envelope[T any] struct {
 	Record T   `json:"record"`
 }
 
-func get[T any](ctx context.Context, store storage.Store, key string) (T, error) {
-	var record T
+func get[T any](ctx context.Context, store storage.Store, key string) (record T, err error) {
+	err = read(ctx, store, key, &record)
+	return record, err
+}
+
+func read(ctx context.Context, store storage.Store, key string, into any) error {
 	data, err := storage.ReadAll(ctx, store, key)
 	if err != nil {
-		return record, err
+		return err
 	}
 	var raw envelope[json.RawMessage]
 	if err = json.Unmarshal(data, &raw); err == nil {
 		if raw.Format != formatVersion {
-			return record, failure.Unsupported.Errorf("%s has job format %d, and this lanceflow reads %d: upgrade it", store.URI(key), raw.Format, formatVersion)
+			return failure.Unsupported.Errorf("%s has job format %d, and this lanceflow reads %d: upgrade it", store.URI(key), raw.Format, formatVersion)
 		}
-		decoder := json.NewDecoder(bytes.NewReader(raw.Record))
-		decoder.UseNumber()
-		err = decoder.Decode(&record)
+		err = Decode(raw.Record, into)
 	}
 	if err != nil {
-		return record, &damagedError{failure.BadInput.Errorf("the job record %s is damaged: %w", store.URI(key), err)}
+		return &damagedError{failure.BadInput.Errorf("the job record %s is damaged: %w", store.URI(key), err)}
 	}
-	return record, nil
+	return nil
+}
+
+// Decode reads a record, or a part of one that was kept raw. Numbers keep their digits, on which hashes depend.
+func Decode(data json.RawMessage, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }
 
 type damagedError struct{ error }
@@ -87,14 +96,22 @@ func find[T any](ctx context.Context, store storage.Store, key string) (*T, erro
 // create stores record unless key exists, and returns what the key then holds.
 // The caller learns whether it won from the content, since "exists" may refer to its own write.
 func create[T any](ctx context.Context, store storage.Store, key string, record T) (T, error) {
-	data, err := json.Marshal(envelope[T]{formatVersion, record})
-	if err != nil {
+	if stored, err := put(ctx, store, key, record); stored || err != nil {
 		return record, err
 	}
-	if err = store.PutIfAbsent(ctx, key, data); errors.Is(err, fs.ErrExist) {
-		return get[T](ctx, store, key)
+	return get[T](ctx, store, key)
+}
+
+// put reports false if key exists.
+func put(ctx context.Context, store storage.Store, key string, record any) (bool, error) {
+	data, err := json.Marshal(envelope[any]{formatVersion, record})
+	if err == nil {
+		err = store.PutIfAbsent(ctx, key, data)
 	}
-	return record, err
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // numbers lists the numbered records or folders in dir, in order.
@@ -112,16 +129,6 @@ func numbers(ctx context.Context, store storage.Store, dir string) ([]int, error
 
 func numbered(dir string, n int) string { return fmt.Sprintf("%s/%06d", dir, n) }
 
-// Digest returns 32 hexadecimal digits that stand for the JSON form of values.
-func Digest(values ...any) string {
-	data, err := json.Marshal(values)
-	if err != nil {
-		panic(fmt.Sprintf("digest of a value that is not data: %v", err))
-	}
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:16])
-}
-
 func randomID() string {
 	var id [8]byte
 	rand.Read(id[:])
@@ -133,5 +140,5 @@ var unsafeInNames = regexp.MustCompile(`[^A-Za-z0-9-]+`)
 // FileName turns a job's name, which is any text, into a readable file name of its own.
 func FileName(job string) string {
 	readable := strings.Trim(unsafeInNames.ReplaceAllString(job, "-"), "-")
-	return strings.TrimPrefix(readable[:min(len(readable), 40)]+"-"+Digest(job)[:12], "-")
+	return strings.TrimPrefix(readable[:min(len(readable), 40)]+"-"+definition.Hash(job)[:12], "-")
 }

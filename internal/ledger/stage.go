@@ -2,22 +2,16 @@ package ledger
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"path"
 	"strconv"
 	"strings"
 
+	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/protocol"
 	"github.com/lanceflow/lanceflow/internal/storage"
 )
-
-// StageRef finds a stage's records.
-type StageRef struct {
-	Job    string `json:"job"`
-	Name   string `json:"name"`
-	Target string `json:"target"`
-	// ID derives from the job's nonce, and begins the name of every file that the stage writes.
-	ID string `json:"id"`
-}
 
 // Stage is the records of one stage of one job, in its target.
 type Stage struct {
@@ -26,18 +20,18 @@ type Stage struct {
 }
 
 // OpenStage does no I/O beyond opening the store.
-func OpenStage(ctx context.Context, ref StageRef) (*Stage, error) {
+func OpenStage(ctx context.Context, ref protocol.StageRef) (*Stage, error) {
 	return openStage(ctx, ref.Target, FileName(ref.Job), ref.ID)
 }
 
 func openStage(ctx context.Context, target, jobFolder, id string) (*Stage, error) {
-	store, err := storage.Open(ctx, storage.Join(target, Folder, jobFolder, "stages", id))
+	store, err := storage.Open(ctx, location.Join(target, Folder, jobFolder, "stages", id))
 	return &Stage{id, target, store}, err
 }
 
 // StagesIn finds the stages of all jobs that have written to target.
 func StagesIn(ctx context.Context, target string) ([]*Stage, error) {
-	store, err := storage.Open(ctx, storage.Join(target, Folder))
+	store, err := storage.Open(ctx, location.Join(target, Folder))
 	if err != nil {
 		return nil, err
 	}
@@ -101,12 +95,6 @@ const (
 	pageShards = 500
 )
 
-// PlanRef finds one plan of a stage.
-type PlanRef struct {
-	Stage  StageRef `json:"stage"`
-	Number int      `json:"number"`
-}
-
 // Plan is a stored plan: a header H, and a list of shards that is read in pages.
 type Plan[H any] struct {
 	Header H      `json:"header"`
@@ -115,10 +103,14 @@ type Plan[H any] struct {
 }
 
 // SavePlan stores a plan as the stage's newest, and returns its number.
-func SavePlan[H, S any](ctx context.Context, s *Stage, header H, shards []S) (int, error) {
-	plan := Plan[H]{header, len(shards), randomID()}
+func SavePlan[S any](ctx context.Context, s *Stage, header any, shards []S) (int, error) {
+	encoded, err := json.Marshal(header)
+	if err != nil {
+		return 0, err
+	}
+	plan := Plan[json.RawMessage]{encoded, len(shards), randomID()}
 	for first := 0; first < len(shards); first += pageShards {
-		if _, err := create(ctx, s.store, pageKey(plan.Pages, first), shards[first:min(first+pageShards, len(shards))]); err != nil {
+		if _, err := put(ctx, s.store, pageKey(plan.Pages, first), shards[first:min(first+pageShards, len(shards))]); err != nil {
 			return 0, err
 		}
 	}
@@ -171,9 +163,15 @@ func failedKey(plan int) string { return numbered(plansDir, plan) + "-failed.jso
 // PageOf returns the index of the first shard on the page that holds shard.
 func PageOf(shard int) int { return shard - shard%pageShards }
 
-// LoadPage reads the page of a plan that holds shard.
-func LoadPage[S any](ctx context.Context, s *Stage, pages string, shard int) ([]S, error) {
-	return get[[]S](ctx, s.store, pageKey(pages, shard))
+// LoadPage reads the page of a plan that holds shard, into values from blank.
+func LoadPage[S any](ctx context.Context, s *Stage, pages string, shard int, blank func() S) ([]S, error) {
+	stored, err := get[[]json.RawMessage](ctx, s.store, pageKey(pages, shard))
+	page := make([]S, len(stored))
+	for i := 0; i < len(page) && err == nil; i++ {
+		page[i] = blank()
+		err = Decode(stored[i], page[i])
+	}
+	return page, err
 }
 
 // ReceiptName identifies a receipt. The key covers what decides the shard's rows. The generation
@@ -200,12 +198,12 @@ func (s *Stage) Receipts(ctx context.Context) (map[string]int, error) {
 	return generations, err
 }
 
-// PutReceipt stores a receipt unless there is one, and returns the one that won.
-func PutReceipt[R any](ctx context.Context, s *Stage, name ReceiptName, receipt R) (R, error) {
-	return create(ctx, s.store, name.path(), receipt)
+// PutReceipt stores a receipt unless there is one, and reports whether it is sure to have won.
+func PutReceipt(ctx context.Context, s *Stage, name ReceiptName, receipt any) (bool, error) {
+	return put(ctx, s.store, name.path(), receipt)
 }
 
 // GetReceipt reads a receipt. [Lost] recognises the error for one that is absent or damaged.
-func GetReceipt[R any](ctx context.Context, s *Stage, name ReceiptName) (R, error) {
-	return get[R](ctx, s.store, name.path())
+func GetReceipt(ctx context.Context, s *Stage, name ReceiptName, into any) error {
+	return read(ctx, s.store, name.path(), into)
 }

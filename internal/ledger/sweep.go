@@ -28,11 +28,24 @@ type Leftover struct {
 
 // Leftovers lists what the stage's attempts wrote and its outcome does not keep, and lastly its work folder.
 func (s *Stage) Leftovers(ctx context.Context, outcome *Outcome) ([]Leftover, error) {
+	keeps := outcome.keeps()
+	leftovers, err := s.written(ctx, func(attempt string, unfinished bool) bool { return unfinished || !keeps(attempt) })
+	if err != nil {
+		return nil, err
+	}
+	work, err := measure(ctx, s.store, storage.Info{Key: workDir, IsDir: true})
+	if work.Files > 0 {
+		leftovers = append(leftovers, work)
+	}
+	return leftovers, err
+}
+
+// written lists the files and folders of the chosen attempts in the stage's places.
+func (s *Stage) written(ctx context.Context, chosen func(attempt string, unfinished bool) bool) ([]Leftover, error) {
 	places, err := s.ownPlaces(ctx)
 	if err != nil {
 		return nil, err
 	}
-	keeps := outcome.keeps()
 	var leftovers []Leftover
 	for _, store := range places {
 		infos, err := store.List(ctx, "")
@@ -41,7 +54,7 @@ func (s *Stage) Leftovers(ctx context.Context, outcome *Outcome) ([]Leftover, er
 		}
 		for _, info := range infos {
 			name, unfinished := strings.CutPrefix(info.Key, unfinishedPrefix)
-			if attempt := s.AttemptOf(name); attempt != "" && (unfinished || !keeps(attempt)) {
+			if attempt := s.AttemptOf(name); attempt != "" && chosen(attempt, unfinished) {
 				leftover, err := measure(ctx, store, info)
 				if err != nil {
 					return nil, err
@@ -53,11 +66,7 @@ func (s *Stage) Leftovers(ctx context.Context, outcome *Outcome) ([]Leftover, er
 			}
 		}
 	}
-	work, err := measure(ctx, s.store, storage.Info{Key: workDir, IsDir: true})
-	if work.Files > 0 {
-		leftovers = append(leftovers, work)
-	}
-	return leftovers, err
+	return leftovers, nil
 }
 
 func measure(ctx context.Context, store storage.Store, info storage.Info) (Leftover, error) {
@@ -105,4 +114,13 @@ func (l Leftover) remove(ctx context.Context) error {
 func (s *Stage) HasWork(ctx context.Context) (bool, error) {
 	infos, err := s.store.List(ctx, workDir)
 	return len(infos) > 0, err
+}
+
+// Discard removes what an attempt that lost wrote outside the work folder.
+func (s *Stage) Discard(ctx context.Context, attempt string) error {
+	leftovers, err := s.written(ctx, func(other string, _ bool) bool { return other == attempt })
+	if err != nil {
+		return err
+	}
+	return Remove(ctx, leftovers)
 }

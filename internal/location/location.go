@@ -6,6 +6,8 @@
 package location
 
 import (
+	"errors"
+	"fmt"
 	"net/url"
 	"path"
 	"path/filepath"
@@ -167,6 +169,19 @@ func ObjectKeyProblem(key string) string {
 func Check(uri string) error {
 	_, err := Parse(uri)
 	return err
+}
+
+// CheckPrefixes is [Check] for the places that a worker is allowed to use.
+func CheckPrefixes(prefixes []string) error {
+	for _, prefix := range prefixes {
+		if prefix == "" {
+			return errors.New("an allowed prefix is empty")
+		}
+		if err := Check(prefix); err != nil {
+			return fmt.Errorf("allowed prefix: %w", err)
+		}
+	}
+	return nil
 }
 
 // Normalize returns the one spelling of a location: a clean path for a local one, and never

@@ -4,7 +4,6 @@ package protocol
 
 import (
 	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/ledger"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -47,7 +46,7 @@ type OpenRequest struct {
 
 // Opened is the state in which a job was found.
 type Opened struct {
-	Job ledger.JobRef `json:"job"`
+	Job JobRef `json:"job"`
 	// Completed is set when there is nothing to run.
 	Completed *pipeline.Result `json:"completed,omitempty"`
 	// Done has the result of each stage that has committed, by position.
@@ -58,7 +57,7 @@ type Opened struct {
 
 // PlanRequest plans one stage.
 type PlanRequest struct {
-	Job      ledger.JobRef  `json:"job"`
+	Job      JobRef         `json:"job"`
 	Position int            `json:"position"`
 	Stage    pipeline.Stage `json:"stage"`
 	// Pin is the version of the source that an earlier stage committed, or 0.
@@ -71,22 +70,34 @@ type PlanRequest struct {
 
 // Planned refers to a stored plan.
 type Planned struct {
-	Plan ledger.PlanRef `json:"plan"`
+	Plan PlanRef `json:"plan"`
 	// Done is set, and nothing was planned, when the stage turns out to have committed.
 	Done *pipeline.StageResult `json:"done,omitempty"`
-	// The plan's first Shards entries read the source. Assemblies follow, and use their results.
-	Shards     int   `json:"shards"`
-	Assemblies int   `json:"assemblies,omitempty"`
-	Bytes      int64 `json:"bytes"`
+	// Shards, SecondPhase and LaterPhases count the shards of each phase: see [Planned.Phases].
+	Shards      int   `json:"shards"`
+	SecondPhase int   `json:"assemblies,omitempty"`
+	LaterPhases []int `json:"later_phases,omitempty"`
+	Bytes       int64 `json:"bytes"`
 	// Inline saves a small stage the call to ListShards.
 	Inline *Pending `json:"inline,omitempty"`
 }
 
-// Range is the entries [First, End) of a plan.
+// Phases returns the number of shards in each phase. They are numbered through, and a phase may use the receipts of those before.
+func (p *Planned) Phases() []int { return append([]int{p.Shards, p.SecondPhase}, p.LaterPhases...) }
+
+// Total counts the shards of all phases.
+func (p *Planned) Total() (shards int) {
+	for _, count := range p.Phases() {
+		shards += count
+	}
+	return shards
+}
+
+// Range is the shards [First, End) of a plan.
 type Range struct {
-	Plan  ledger.PlanRef `json:"plan"`
-	First int            `json:"first"`
-	End   int            `json:"end"`
+	Plan  PlanRef `json:"plan"`
+	First int     `json:"first"`
+	End   int     `json:"end"`
 }
 
 // Pending splits a range into what must run and what an earlier run finished.
@@ -101,10 +112,10 @@ type PendingShard struct {
 	Label string `json:"label"`
 }
 
-// ShardRequest runs one entry of a plan.
+// ShardRequest runs one shard of a plan.
 type ShardRequest struct {
-	Plan  ledger.PlanRef `json:"plan"`
-	Index int            `json:"index"`
+	Plan  PlanRef `json:"plan"`
+	Index int     `json:"index"`
 }
 
 // Heartbeat is a running shard's progress.
@@ -137,13 +148,13 @@ func (t *Tally) Add(other Tally) {
 
 // CommitRequest commits a plan whose shards the workflow has seen finish.
 type CommitRequest struct {
-	Plan ledger.PlanRef `json:"plan"`
+	Plan PlanRef `json:"plan"`
 	// Position and Definition tell this run's stage from a different one that another runner committed.
 	Position   int    `json:"position"`
 	Definition string `json:"definition"`
 	Tally      Tally  `json:"tally"`
 	// Job and Stage serve to say what this run has not read, if another has committed the stage.
-	Job   ledger.JobRef   `json:"job,omitzero"`
+	Job   JobRef          `json:"job,omitzero"`
 	Stage *pipeline.Stage `json:"stage,omitempty"`
 	// Run is the workflow's run ID, which tells its own commit from one that another run made. The activity fills it in.
 	Run string `json:"-"`
@@ -151,6 +162,12 @@ type CommitRequest struct {
 
 // FinishRequest records a job as completed.
 type FinishRequest struct {
-	Job ledger.JobRef `json:"job"`
-	End ledger.End    `json:"end"`
+	Job JobRef `json:"job"`
+	End End    `json:"end"`
+}
+
+// End is a completed job's result, with a digest of each stage's definition.
+type End struct {
+	Definitions []string         `json:"definitions,omitempty"`
+	Result      *pipeline.Result `json:"result,omitempty"`
 }

@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// StagePreview is what can be known of a stage before the job runs.
+type StagePreview struct {
+	Stage pipeline.Stage
+	// Done is set, in place of a draft, when the job has committed the stage.
+	Done *pipeline.StageResult
+	kind.Draft
+}
+
+// Preview checks every stage of a prepared pipeline, as running it would, and writes nothing.
+func (e *Engine) Preview(ctx context.Context, p pipeline.Pipeline) ([]StagePreview, error) {
+	s, err := e.findJob(ctx, protocol.OpenRequest{Pipeline: p}, recordedOnly)
+	if err != nil {
+		return nil, err
+	}
+	s.done = e.skippedResults(ctx, s, p)
+	return e.preview(ctx, p, s)
+}
+
+// preview walks the stages, carrying what the earlier ones will have written.
+func (e *Engine) preview(ctx context.Context, p pipeline.Pipeline, s *jobState) ([]StagePreview, error) {
+	previews, awaited := make([]StagePreview, len(p.Stages)), map[string]*kind.Forecast{}
+	results := make([]pipeline.StageResult, len(p.Stages))
+	for position, stage := range p.Stages {
+		if previews[position] = (StagePreview{Stage: stage, Done: s.done[position]}); s.done[position] != nil {
+			results[position] = *s.done[position]
+			continue
+		}
+		request := protocol.PlanRequest{Position: position, Stage: stage, Pin: definition.Pin(p.Stages, results[:position], stage)}
+		var d *kind.Draft
+		err := e.checkTransforms(stage)
+		if err == nil {
+			d, err = e.draft(ctx, kind.Request{PlanRequest: request, Awaited: awaited}, s.started)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("stage %q: %w", stage.Name, err)
+		}
+		previews[position].Draft, awaited[stage.Write.URI] = *d, d.After
+	}
+	return previews, nil
+}
+
+func (e *Engine) checkTransforms(stage pipeline.Stage) error {
+	if e.runtime != nil && (stage.TaskQueue == "" || slices.Contains(e.queues, stage.TaskQueue)) {
+		for _, call := range definition.Maps(stage) {
+			if err := e.runtime.Has(call.Transform); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+)
+
+// storedPlan is a plan from the ledger, ready to run.
+type storedPlan struct {
+	kind.Plan
+	// shards counts those of all phases, and id names their pages.
+	shards int
+	id     string
+}
+
+func (e *Engine) readPlan(ctx context.Context, stage *ledger.Stage, number int) (*storedPlan, error) {
+	stored, err := ledger.LoadPlan[json.RawMessage](ctx, stage, number)
+	if err != nil {
+		return nil, err
+	}
+	var header kind.Header
+	if err := ledger.Decode(stored.Header, &header); err != nil {
+		return nil, err
+	}
+	k, err := e.kindOf(header.Stage)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := k.Load(stored.Header)
+	return &storedPlan{plan, stored.Shards, stored.Pages}, err
+}
+
+func (e *Engine) loadPlan(ctx context.Context, stage *ledger.Stage, ref protocol.PlanRef) (*storedPlan, error) {
+	plan, err := e.plans.get(ref, func() (*storedPlan, error) { return e.readPlan(ctx, stage, ref.Number) })
+	return plan, explainLostPlan(stage, err)
+}
+
+// loadShards returns the shards [first, end) of a plan.
+func (e *Engine) loadShards(ctx context.Context, stage *ledger.Stage, plan *storedPlan, first, end int) ([]kind.Shard, error) {
+	type pageKey struct {
+		plan  string
+		first int
+	}
+	shards := make([]kind.Shard, 0, end-first)
+	for next := first; next < end; next = first + len(shards) {
+		start := ledger.PageOf(next)
+		page, err := e.pages.get(pageKey{plan.id, start}, func() ([]kind.Shard, error) { return ledger.LoadPage(ctx, stage, plan.id, next, plan.NewShard) })
+		if err != nil {
+			return nil, explainLostPlan(stage, err)
+		}
+		if next-start >= len(page) {
+			return nil, failure.MissingCoverage.Errorf("the plan in %s has no shard %d", stage.URI(), next)
+		}
+		shards = append(shards, page[next-start:min(end-start, len(page))]...)
+	}
+	return shards, nil
+}
+
+func explainLostPlan(stage *ledger.Stage, err error) error {
+	if ledger.Lost(err) {
+		return failure.MissingCoverage.Errorf("the plan in %s is gone, or this worker does not share that storage: %w", stage.URI(), err)
+	}
+	return err
+}
+
+// tallyOf counts a unit's receipt as one shard.
+func tallyOf(unit kind.Unit, receipt kind.Receipt) protocol.Tally {
+	attempt, read, written := receipt.Summary()
+	digest, _ := strconv.ParseUint(definition.Hash(unit.ReceiptSlot().Receipt, attempt)[:16], 16, 64)
+	return protocol.Tally{Shards: 1, RowsRead: read, RowsWritten: written, Bytes: unit.Bytes(), Digest: digest}
+}
+
+// reusedTally is nil unless all the shard's units were finished at planning.
+func reusedTally(shard kind.Shard) *protocol.Tally {
+	var sum protocol.Tally
+	for _, unit := range shard.Units() {
+		reused := unit.ReceiptSlot().Reused
+		if reused == nil {
+			return nil
+		}
+		sum.Add(*reused)
+	}
+	sum.Shards, sum.Reused = 1, 1
+	return &sum
+}

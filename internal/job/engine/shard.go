@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+)
+
+// RunShard makes sure that each unit of a shard has a receipt, and returns its tally.
+// It calls progress, from the caller's goroutine, as rows go by.
+func (e *Engine) RunShard(ctx context.Context, request protocol.ShardRequest, progress func(protocol.Heartbeat)) (protocol.Tally, error) {
+	stage, err := ledger.OpenStage(ctx, request.Plan.Stage)
+	if err != nil {
+		return protocol.Tally{}, err
+	}
+	outcome, err := stage.Outcome(ctx)
+	if err != nil {
+		return protocol.Tally{}, err
+	}
+	if outcome.Closed() {
+		return protocol.Tally{Shards: 1}, refuseAbandoned(outcome)
+	}
+	tally, failed := e.runShard(ctx, stage, request, progress)
+	if failed != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		markFailed(ctx, stage, request.Plan)
+	}
+
+	// If the stage closed meanwhile, its clean-up may have passed before this attempt wrote.
+	if outcome, err = stage.Outcome(ctx); err != nil || !outcome.Closed() {
+		return tally, failed
+	}
+	if err := e.sweep(ctx, stage, outcome); err != nil {
+		return tally, err
+	}
+	tally.Shards = 1
+	return tally, refuseAbandoned(outcome)
+}
+
+// markFailed tries to tell the next run that this one did not merely stop. It works past an attempt's timeout.
+func markFailed(ctx context.Context, stage *ledger.Stage, plan protocol.PlanRef) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	_ = stage.MarkFailed(ctx, plan.Number) // without it, one more run keeps the pin
+}
+
+func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request protocol.ShardRequest, progress func(protocol.Heartbeat)) (protocol.Tally, error) {
+	p, err := e.loadPlan(ctx, stage, request.Plan)
+	if err != nil {
+		return protocol.Tally{}, err
+	}
+	shards, err := e.loadShards(ctx, stage, p, request.Index, request.Index+1)
+	if err != nil {
+		return protocol.Tally{}, err
+	}
+	var total protocol.Tally
+	for _, unit := range shards[0].Units() {
+		tally, err := secureReceipt(ctx, p, unit, kind.Attempt{
+			Name: stage.NewAttempt(), Stage: stage, PlanID: p.id, Index: request.Index, Runtime: e.runtime,
+			Progress: func(beat protocol.Heartbeat) {
+				progress(protocol.Heartbeat{
+					RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten, BytesDone: total.Bytes + beat.BytesDone,
+				})
+			},
+		})
+		if err != nil {
+			return protocol.Tally{}, err
+		}
+		total.Add(tally)
+	}
+	total.Shards = 1
+	return total, nil
+}
+
+// secureReceipt runs the attempt unless its unit has a receipt, and returns the winner's tally.
+func secureReceipt(ctx context.Context, plan kind.Plan, unit kind.Unit, attempt kind.Attempt) (protocol.Tally, error) {
+	stage, name, winner := attempt.Stage, unit.ReceiptSlot().Receipt, plan.NewReceipt()
+	if err := ledger.GetReceipt(ctx, stage, name, winner); !ledger.Lost(err) {
+		return tallyOf(unit, winner), err
+	}
+	own, err := plan.Run(ctx, unit, attempt)
+	if errors.Is(err, kind.ErrSuperseded) {
+		return protocol.Tally{}, nil
+	} else if err != nil {
+		return protocol.Tally{}, err
+	}
+	// After an error the receipt may be stored all the same, so the files must stay.
+	if won, err := ledger.PutReceipt(ctx, stage, name, own); won || err != nil {
+		return tallyOf(unit, own), err
+	}
+	// "It exists" may be the reply to our own write.
+	winner = plan.NewReceipt()
+	if err := ledger.GetReceipt(ctx, stage, name, winner); err != nil {
+		return protocol.Tally{}, err
+	}
+	if first, _, _ := winner.Summary(); first != attempt.Name {
+		_ = stage.Discard(ctx, attempt.Name) // clean-up takes what this leaves
+	}
+	return tallyOf(unit, winner), nil
+}

@@ -1,0 +1,151 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/internal/job/spool"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/storage"
+)
+
+// checkpoint is the stored output of a span of a shard's rows, as it leaves the steps.
+// Assets are still in the rows, so a checkpoint depends on no other file.
+type checkpoint struct {
+	Rows   spool.File   `json:"rows"`
+	Report steps.Report `json:"report"`
+}
+
+// saver checkpoints the output of an attempt that has a map step. A timer drives it,
+// so that finished rows are saved while a slow call is still out.
+type saver struct {
+	ctx   context.Context
+	run   *run
+	store storage.Store
+	name  ledger.ReceiptName
+	// resumed covers the rows that checkpoints had.
+	resumed steps.Report
+
+	mu sync.Mutex
+	// done covers the rows of this run whose output is whole, and saved those of them that checkpoints have.
+	done, saved steps.Report
+	unsaved     *spool.Writer
+	// ahead is set while unsaved holds output of rows past done, and due once the interval has passed.
+	ahead, due, stopped bool
+	timer               *time.Timer
+	err                 error
+}
+
+// resume writes the output that earlier attempts saved, and moves the input past its rows.
+func (r *run) resume(ctx context.Context, in *input, write func(arrow.RecordBatch) error) (s *saver, err error) {
+	// The name leaves out the receipt's generation, so that checkpoints outlive a data file that vanishes.
+	s = &saver{ctx: ctx, run: r, name: ledger.ReceiptName{Key: cmp.Or(r.CheckpointKey, r.shard.Receipt.Key)}}
+	if s.store, err = storage.Open(ctx, r.Stage.ScratchURI()); err != nil {
+		return nil, err
+	}
+	checkpoints, rows, err := ledger.Checkpoints(ctx, r.Stage, s.name, func(c checkpoint) (bool, error) {
+		if !r.plan.allowsSkips(c.Report) || r.NeedsAllRows && c.Report.RowsOut < c.Report.RowsIn {
+			return false, nil
+		}
+		return c.Rows.Exists(ctx, s.store)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := in.skip(rows); err != nil {
+		return nil, err
+	}
+	for _, c := range checkpoints {
+		if err := spool.Read(ctx, s.store, c.Rows, write); err != nil {
+			return nil, fmt.Errorf("reading the checkpoint %s: %w", s.store.URI(c.Rows.Name), err)
+		}
+		s.resumed = s.resumed.Plus(c.Report)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Most shards end before their first checkpoint, and must not pay for an upload.
+	s.startSpan(stagingStore{s.store})
+	return s, nil
+}
+
+func (s *saver) startSpan(store storage.Store) {
+	name := fmt.Sprintf("%s-from-%d.arrow", s.run.Name, s.resumed.RowsIn+s.saved.RowsIn)
+	upload := s.run.plan.Upload()
+	upload.Concurrency = max(upload.Concurrency/4, 1) // it shares the shard's memory with its data file and assets
+	s.unsaved, s.due = spool.NewWriter(s.ctx, store, name, upload), false
+	s.timer = time.AfterFunc(time.Duration(s.run.plan.Stage.CheckpointInterval), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.due = true
+		s.saveIfDue()
+	})
+}
+
+func (s *saver) keep(batch arrow.RecordBatch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ahead = true; s.err == nil {
+		s.err = s.unsaved.Write(batch)
+	}
+	return s.err
+}
+
+// reached notes that the output so far is that of the rows in done.
+func (s *saver) reached(done steps.Report) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.done, s.ahead = done, false
+	s.saveIfDue()
+	return s.err
+}
+
+func (s *saver) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+	s.timer.Stop()
+	s.unsaved.Abort()
+}
+
+func (s *saver) saveIfDue() {
+	isRunning, hasNewWholeRows := !s.stopped && s.err == nil, !s.ahead && s.done.RowsIn > s.saved.RowsIn
+	// A transform that has failed on every row so far is probably about to be repaired.
+	if s.due && isRunning && hasNewWholeRows && s.resumed.Plus(s.done).Err() == nil {
+		s.err = s.save()
+	}
+}
+
+func (s *saver) save() error {
+	rows, err := s.unsaved.Commit()
+	if err != nil {
+		return err
+	}
+	span := ledger.Span{First: s.resumed.RowsIn + s.saved.RowsIn, End: s.resumed.RowsIn + s.done.RowsIn}
+	if err := ledger.PutCheckpoint(s.ctx, s.run.Stage, s.name, span, checkpoint{rows, since(s.done, s.saved)}); err != nil {
+		return err
+	}
+	s.saved = s.done
+	s.startSpan(s.store)
+	return nil
+}
+
+// since returns what a run's report has gained over an earlier one.
+func since(now, then steps.Report) steps.Report {
+	gained := steps.Report{
+		RowsIn: now.RowsIn - then.RowsIn, RowsOut: now.RowsOut - then.RowsOut, RowsSkipped: now.RowsSkipped - then.RowsSkipped,
+		FirstErrors: now.FirstErrors[min(len(then.FirstErrors), len(now.FirstErrors)):],
+	}
+	for i, m := range now.Maps {
+		if i < len(then.Maps) {
+			m.Accepted, m.Skipped = m.Accepted-then.Maps[i].Accepted, m.Skipped-then.Maps[i].Skipped
+		}
+		gained.Maps = append(gained.Maps, m)
+	}
+	return gained
+}

@@ -1,0 +1,223 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/dataset"
+	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// Writes is what a kind adds to the drafting of a flow.
+type Writes interface {
+	// Open pins the source, and has [Divide] divide it.
+	Open(ctx context.Context, request kind.Request) (*Draft, error)
+	// Plan checks that the target, as it is now, can take the draft's rows. It returns the stored columns too.
+	Plan(ctx context.Context, d *Draft, incoming *arrow.Schema) (kind.Work, *arrow.Schema, error)
+	// Forecast checks a write to what earlier stages will have left, and returns the stored columns and the target's.
+	Forecast(write pipeline.Write, incoming *arrow.Schema, before kind.Forecast) (*arrow.Schema, *kind.Forecast, error)
+}
+
+// Draft is a flow whose target has yet to be checked.
+type Draft struct {
+	Plan
+	Request kind.Request
+	// Dataset, Scanner and Parts, the rows of each shard, are unset while an earlier stage has yet to write the source.
+	Dataset *dataset.Dataset
+	Scanner *dataset.Scanner
+	Parts   []dataset.Shard
+	// Reads are the columns taken from the source, and Rows what the steps give.
+	Reads []string
+	Rows  *arrow.Schema
+}
+
+// DraftStage is [kind.Kind.Draft] for a kind that writes what it reads.
+func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *kind.Draft, err error) {
+	write, result := request.Stage.Write, &kind.Draft{}
+	d := &Draft{Plan: Plan{Header: kind.Header{Stage: request.Stage}}, Request: request}
+	if result.Preview.Waits = waits(request); result.Preview.Waits {
+		d.Rows, err = forecastRows(request, &result.Preview)
+	} else if d, err = writes.Open(ctx, request); err == nil {
+		result.Preview = d.preview()
+	}
+	before, awaited := request.Awaited[write.URI]
+	if err != nil || d.Rows == nil || awaited && before == nil {
+		return result, err
+	}
+	incoming, err := afterAssets(write, d.Rows)
+	if err != nil {
+		return nil, err
+	}
+	if awaited {
+		if before.Format != write.Format {
+			return nil, failure.Invalid.Errorf("an earlier stage writes %s with format: %s", write.URI, before.Format)
+		}
+		result.Preview.Output, result.After, err = writes.Forecast(write, incoming, *before)
+		return result, err
+	}
+
+	work, stored, err := writes.Plan(ctx, d, incoming)
+	if err != nil {
+		return nil, err
+	}
+	plan := work.(interface{ Flow() *Plan }).Flow()
+	plan.warnOfName()
+	if result.Preview.Output = stored; request.Awaited != nil {
+		result.After, err = plan.forecast(ctx, stored)
+	}
+	if result.Preview.Waits || err != nil {
+		return result, err
+	}
+	result.Work, result.Preview.Warnings = work, plan.Warnings
+	if !slices.ContainsFunc(d.Parts, func(part dataset.Shard) bool { return part.Rows() != 0 }) {
+		err = refuseEmpty(d.Stage, 0, 0)
+	}
+	return result, err
+}
+
+func (p *Plan) warnOfName() {
+	extension := strings.ToLower(path.Ext(p.Stage.Write.URI))
+	if slices.Contains([]string{".parquet", ".pq", ".csv", ".jsonl", ".arrow", ".feather"}, extension) {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("the target's name ends in %s, but it is a folder in Lance's format", extension))
+	}
+}
+
+func (d *Draft) preview() kind.Preview {
+	preview := kind.Preview{
+		Input: d.Source.Schema(), Format: string(d.Dataset.Format()), SourceVersion: d.Source.Version(), Scan: pipeline.ScanStats(d.Scan), Warnings: d.Warnings,
+	}
+	for _, part := range d.Parts {
+		preview.Shards = append(preview.Shards, kind.ShardPreview{Label: part.Label(), Rows: part.Rows(), Bytes: part.Bytes()})
+	}
+	return preview
+}
+
+// Selection narrows what is read of a Lance dataset.
+type Selection struct {
+	// Columns stand in for a read block that names none, and Conditions join its filter.
+	Columns    []string
+	Conditions []expr.Expr
+	// IgnoreDeletions keeps a shard's key when rows of it are deleted.
+	IgnoreDeletions bool
+}
+
+// DivideAt is [Divide] at a pin. It warns if the source has moved on from that.
+func DivideAt(ctx context.Context, pin Pin) (*Draft, error) {
+	source, isOld, err := pin.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d, err := Divide(ctx, pin.Request, source, Selection{})
+	if err != nil {
+		return nil, err
+	}
+	if version := d.Source.Version(); d.Pin != 0 && version != d.Pin && d.Stage.Read.Version == "" && !ReadsTarget(d.Stage) {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("it reads version %d of %s, having failed on version %d, which an earlier stage committed", version, d.Read.Table, d.Pin))
+	}
+	if isOld {
+		err = d.noteDrift(ctx)
+	}
+	return d, err
+}
+
+// Divide checks the steps against a source, and divides it into shards.
+func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, selection Selection) (*Draft, error) {
+	stage := request.Stage
+	d := &Draft{Plan: Plan{Header: kind.Header{Stage: stage}, Pin: request.Pin}, Request: request, Dataset: source}
+	options, input, err := selection.scan(ctx, stage, source)
+	if err != nil {
+		return nil, err
+	}
+	if d.Scanner, err = source.Scanner(options); err != nil {
+		return nil, err
+	}
+	planned, err := d.Scanner.Plan(ctx, dataset.ShardOptions{
+		NumShards: stage.Read.NumShards, TargetBytes: int64(stage.Read.TargetShardBytes), TargetRows: stage.Read.TargetShardRows,
+		Keep: keptShards(request), IgnoreDeletions: selection.IgnoreDeletions,
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.Source, d.Parts, d.Scan = planned.Source, planned.Shards, planned.Stats
+	d.Reads = append(append([]string{}, arrowx.FieldNames(d.Source.Schema())...), expr.Columns(options.Filter)...)
+	if ignored := source.Ignored(); len(ignored) > 0 {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
+			len(ignored), source.Format(), text.Shorten(strings.Join(ignored[:min(len(ignored), 3)], ", "), 500)))
+	}
+	input = cmp.Or(input, d.Source.Schema())
+	if d.program, err = compile(stage, input); err != nil {
+		return nil, err
+	}
+	d.Input, d.Rows = arrowx.MarshalSchema(input), d.program.Schema()
+	return d, d.recordInput()
+}
+
+// scan says what to read. For a Lance dataset it returns the input of the steps too.
+func (s Selection) scan(ctx context.Context, stage pipeline.Stage, source *dataset.Dataset) (options dataset.ScanOptions, input *arrow.Schema, err error) {
+	if source.Version() == 0 {
+		options, err = scanOptions(stage.Read)
+		return options, nil, err
+	}
+	schema, err := source.Schema(ctx)
+	if err != nil {
+		return options, nil, err
+	}
+	if stage.Read.Columns == nil {
+		stage.Read.Columns = s.Columns
+	}
+	if options, input, err = scanKnown(stage, schema); err == nil && len(s.Conditions) > 0 {
+		if !options.Filter.IsZero() {
+			s.Conditions = append(s.Conditions, options.Filter)
+		}
+		options.Filter = expr.And(s.Conditions...)
+	}
+	return options, input, err
+}
+
+// keptShards returns the last plan's shards that stay as they are. Unfinished ones may have checkpoints, but give way to new sizes.
+func keptShards(request kind.Request) []dataset.Shard {
+	sizes := func(r pipeline.Read) [3]int64 {
+		return [3]int64{int64(r.NumShards), int64(r.TargetShardBytes), r.TargetShardRows}
+	}
+	if last := LastPlan(request); last == nil {
+		return nil
+	} else if sizes(last.Stage.Read) != sizes(request.Stage.Read) {
+		return sourceRows(request.Last.Finished)
+	}
+	return sourceRows(request.Last.Shards)
+}
+
+func sourceRows[T any](work []T) (rows []dataset.Shard) {
+	for _, w := range work {
+		rows = append(rows, *any(w).(interface{ SourceRows() *dataset.Shard }).SourceRows())
+	}
+	return rows
+}
+
+// SharedKey covers all that decides a unit's output, apart from its source rows. Layout stands for the target's part.
+func (d *Draft) SharedKey(layout ...any) string {
+	write := d.Stage.Write
+	return definition.Hash(definition.UntunedSteps(d.Stage.Steps), definition.Hash(append([]any{write.Columns, definition.UntunedAssets(write.Assets)}, layout...)...))
+}
+
+// OnePhase is [kind.Work.Phase] for a kind with a unit for each shard of the source, and no more.
+func (d *Draft) OnePhase(earlier [][]kind.Shard, sharedKey string) (shards []kind.Shard) {
+	for i := 0; i < len(d.Parts) && len(earlier) == 0; i++ {
+		shard := &Shard{Rows: &d.Parts[i]}
+		shard.Receipt.Key = definition.Hash(sharedKey, d.Source.Key(d.Parts[i]), "")
+		shards = append(shards, shard)
+	}
+	return shards
+}

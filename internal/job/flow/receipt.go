@@ -1,0 +1,148 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/lanceflow/lanceflow/internal/assetio"
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/job/spool"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/lanceio"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// maxClaimedFiles bounds the file names that a claim keeps to recognise its commit by.
+const maxClaimedFiles = 1000
+
+// Receipt is what an attempt at a shard did. A kind's own receipt may embed it.
+type Receipt struct {
+	Attempt string       `json:"attempt"`
+	Output  Output       `json:"output"`
+	Report  steps.Report `json:"report"`
+}
+
+// Output is what an attempt left in storage.
+type Output struct {
+	// Rows counts the rows that were given to the writer and kept.
+	Rows   int64                 `json:"rows"`
+	Files  []lanceio.WrittenFile `json:"files,omitempty"`
+	Assets *assetio.Summary      `json:"assets,omitempty"`
+	// Scratch are files in the scratch folder for a later phase, by their use.
+	Scratch map[string]spool.File `json:"part,omitempty"`
+}
+
+// Summary implements [kind.Receipt].
+func (r *Receipt) Summary() (attempt string, rowsRead, rowsWritten int64) {
+	return r.Attempt, r.Report.RowsIn, r.Output.Rows
+}
+
+func (r *Receipt) flow() *Receipt { return r }
+
+func receiptOf(r kind.Receipt) *Receipt { return r.(interface{ flow() *Receipt }).flow() }
+
+// NewReceipt implements [kind.Plan].
+func (p *Plan) NewReceipt() kind.Receipt { return &Receipt{} }
+
+// Holds implements [kind.Work]. A transform that failed on everything has probably been repaired since.
+func (p *Plan) Holds(_ kind.Unit, receipt kind.Receipt) bool {
+	report := receiptOf(receipt).Report
+	return report.Err() == nil && p.allowsSkips(report)
+}
+
+func (p *Plan) allowsSkips(report steps.Report) bool {
+	for i, m := range report.Maps {
+		if m.Skipped > 0 && definition.Maps(p.Stage)[i].OnError != pipeline.OnErrorSkip {
+			return false
+		}
+	}
+	return true
+}
+
+// Missing implements [kind.Plan].
+func (p *Plan) Missing(ctx context.Context, stage *ledger.Stage, receipt kind.Receipt) (missing string, err error) {
+	r := receiptOf(receipt)
+	for _, file := range r.Output.Files {
+		if missing, err = missingFile(ctx, p.target.Locate(file, stage.ScratchURI()), file.Size); missing != "" || err != nil {
+			return missing, err
+		}
+	}
+	for _, file := range r.Output.Scratch {
+		if missing, err = missingFile(ctx, location.Join(stage.ScratchURI(), file.Name), file.Size); missing != "" || err != nil {
+			return missing, err
+		}
+	}
+	if r.Output.Assets != nil {
+		if err = assetio.Verify(ctx, location.Join(p.assetsDir(), r.Attempt), *r.Output.Assets); failure.MissingCoverage.Is(err) {
+			return err.Error(), nil
+		}
+	}
+	return "", err
+}
+
+func missingFile(ctx context.Context, uri string, size int64) (string, error) {
+	dir, name := location.Split(uri)
+	store, err := storage.Open(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	info, err := store.Stat(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Sprintf("its file %s is gone", uri), nil
+	} else if err == nil && info.Size != size {
+		return fmt.Sprintf("its file %s has %d bytes instead of %d", uri, info.Size, size), nil
+	}
+	return "", err
+}
+
+// Files returns the receipts' data files, in order.
+func Files(receipts []kind.Receipt) (files []lanceio.WrittenFile) {
+	for _, receipt := range receipts {
+		files = append(files, receiptOf(receipt).Output.Files...)
+	}
+	return files
+}
+
+// Sum implements [kind.Plan].
+func (p *Plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
+	var total steps.Report
+	result := &claim.Result
+	for _, receipt := range receipts {
+		r := receiptOf(receipt)
+		total = total.Plus(r.Report)
+		result.RowsWritten += r.Output.Rows
+		if len(r.Output.Files) > 0 || r.Output.Assets != nil {
+			claim.Attempts = append(claim.Attempts, r.Attempt)
+		}
+	}
+	files := Files(receipts)
+	for i, file := range files {
+		result.BytesWritten += file.Size
+		if i%(len(files)/maxClaimedFiles+1) == 0 {
+			claim.Files = append(claim.Files, file.Name)
+		}
+	}
+	result.RowsRead, result.RowsSkipped, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.FirstErrors
+	return cmp.Or(total.Err(), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
+}
+
+func refuseEmpty(stage pipeline.Stage, read, written int64) error {
+	if written > 0 || !startsAnew(stage.Write) {
+		return nil
+	}
+	why := "the source is empty"
+	if read > 0 {
+		why = fmt.Sprintf("all %d rows that were read were dropped", read)
+	} else if stage.Read.Filter != "" {
+		why = "the source is empty or read.filter matches nothing"
+	}
+	return failure.BadInput.Errorf("there are no rows to write, because %s; %s would leave %s empty, so nothing was published", why, stage.Write.Mode.Kind, stage.Write.URI)
+}

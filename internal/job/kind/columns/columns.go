@@ -1,0 +1,117 @@
+// Package columns is the kind of stage that adds columns to the rows of a Lance dataset, or gives them new values.
+//
+// Its first phase computes rows. A shard of whole fragments writes their files, and one of a range writes a part.
+// In the second phase, an assembly writes the file of each fragment that has parts, or that only the fill reaches.
+package columns
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/job/flow"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/lanceio"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// Kind implements [kind.Kind].
+type Kind struct{}
+
+type plan struct {
+	flow.Plan
+	Sink layout `json:"sink"`
+
+	stored  *arrow.Schema
+	columns []column
+	// fillsNew is set when even a fragment with no row read needs a file, and changesOmitted when one
+	// with all its read rows omitted does.
+	fillsNew, changesOmitted bool
+	// draft is set until the plan is stored.
+	draft *flow.Draft
+
+	mu        sync.Mutex
+	pinned    *lanceio.Dataset
+	fragments map[uint64]lanceio.Fragment
+	latest    latestLook
+}
+
+// layout is what planning decided about the target.
+type layout struct {
+	Rows    []byte             `json:"rows"`
+	Dataset *lanceio.WritePlan `json:"dataset"`
+	// Existing are the columns that the dataset has already.
+	Existing []string `json:"existing,omitempty"`
+}
+
+func (p *plan) attach() error {
+	write := p.Stage.Write
+	p.stored = p.Sink.Dataset.Schema()
+	fills, err := fillValues(write, p.stored)
+	if err != nil {
+		return err
+	}
+	for i, field := range p.stored.Fields() {
+		c := newColumn(field, fills[i], slices.Contains(p.Sink.Existing, field.Name), p.Sink.Dataset.StorageVersion())
+		p.columns = append(p.columns, c)
+		p.fillsNew = p.fillsNew || !c.exists && !c.fillsNull
+		p.changesOmitted = p.changesOmitted || c.exists && (!c.fillsNull || write.Mode.AddColumns.Replace)
+	}
+	return p.Attach(flow.DatasetTarget(p.Sink.Rows, p.Sink.Dataset))
+}
+
+// base returns the version that the columns are computed for.
+func (p *plan) base(ctx context.Context) (*lanceio.Dataset, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pinned == nil {
+		base, err := lanceio.Open(ctx, p.Stage.Write.URI, lanceio.AtVersion(p.Sink.Dataset.ReadVersion()))
+		if err != nil {
+			return nil, err
+		}
+		p.setBase(base)
+	}
+	return p.pinned, nil
+}
+
+func (p *plan) setBase(base *lanceio.Dataset) {
+	p.pinned, p.fragments = base, map[uint64]lanceio.Fragment{}
+	for _, fragment := range base.Fragments() {
+		p.fragments[fragment.ID] = fragment
+	}
+}
+
+// needsAllRows reports whether an omitted row fails the stage.
+func (p *plan) needsAllRows() bool { return p.Stage.Write.Mode.AddColumns == nil }
+
+// fillKey stands for the fill, which the units' keys leave out. It is empty for null.
+func (p *plan) fillKey() string {
+	if options := p.Stage.Write.Mode.AddColumns; options != nil && options.Fill != nil {
+		return definition.Hash(options.Fill)
+	}
+	return ""
+}
+
+// Draft implements [kind.Kind].
+func (Kind) Draft(ctx context.Context, request kind.Request) (*kind.Draft, error) {
+	return flow.DraftStage(ctx, request, writes{})
+}
+
+// Load implements [kind.Kind].
+func (Kind) Load(stored json.RawMessage) (kind.Plan, error) {
+	p := &plan{}
+	if err := ledger.Decode(stored, p); err != nil {
+		return nil, err
+	}
+	return p, p.attach()
+}
+
+// Review implements [kind.Kind].
+func (Kind) Review(ctx context.Context, skipped kind.Skipped, result *pipeline.StageResult) {
+	flow.ReviewDataset(ctx, skipped, result)
+}

@@ -1,0 +1,200 @@
+package columns
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/dataset"
+	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/job/flow"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+)
+
+// lookInterval is how often a worker looks whether the fragments that it is about to compute are still wanted.
+const lookInterval = 10 * time.Second
+
+// shard has rows of the source, or else is an assembly.
+type shard struct {
+	flow.Shard
+	Assembly *assembly `json:"assembly,omitempty"`
+	// PerFragment are the units of a shard with several fragments, so that the loss of one costs the others nothing.
+	PerFragment []*shard `json:"members,omitempty"`
+}
+
+// assembly writes a fragment's new file from the parts that its shards left, or from the fill alone.
+type assembly struct {
+	Fragment uint64               `json:"fragment"`
+	Parts    []ledger.ReceiptName `json:"parts,omitempty"`
+}
+
+type receipt struct {
+	flow.Receipt
+	// The version that was read, the live rows that the unit then had, and the fill in its file.
+	SourceVersion uint64 `json:"source_version,omitempty"`
+	SourceRows    int64  `json:"source_rows,omitempty"`
+	Fill          string `json:"fill,omitempty"`
+}
+
+func (p *plan) NewShard() kind.Shard     { return &shard{} }
+func (p *plan) NewReceipt() kind.Receipt { return &receipt{} }
+
+func (s *shard) Units() (units []kind.Unit) {
+	if s.PerFragment == nil {
+		return []kind.Unit{s}
+	}
+	for _, unit := range s.PerFragment {
+		units = append(units, unit)
+	}
+	return units
+}
+
+func (s *shard) Label() string {
+	if s.Assembly != nil {
+		return fmt.Sprintf("assemble fragment %d", s.Assembly.Fragment)
+	}
+	return s.Shard.Label()
+}
+
+func (s *shard) Bytes() int64 {
+	if s.Assembly != nil {
+		return 0
+	}
+	return s.Shard.Bytes()
+}
+
+// fragment returns the one that a unit is for.
+func (s *shard) fragment() uint64 {
+	if s.Assembly != nil {
+		return s.Assembly.Fragment
+	}
+	return s.Rows.Fragments()[0]
+}
+
+func (p *plan) Phase(ctx context.Context, earlier [][]kind.Shard) ([]kind.Shard, error) {
+	replaces := len(p.Sink.Existing) > 0 && p.Stage.Write.Mode.AddColumns.Replace
+	shared := p.draft.SharedKey(p.Sink.Dataset.Fingerprint(), p.Sink.Existing, replaces)
+	switch len(earlier) {
+	case 0:
+		return p.sourceShards(ctx, shared)
+	case 1:
+		return p.assemblies(kind.UnitsOf(earlier[0]), shared), nil
+	}
+	return nil, nil
+}
+
+// keptValues stands for the size of a fragment and the values that it keeps.
+func (p *plan) keptValues(fragment uint64) string {
+	return p.pinned.Fingerprint(fragment, append([]string{}, p.Sink.Existing...))
+}
+
+func (p *plan) sourceShards(ctx context.Context, shared string) (shards []kind.Shard, _ error) {
+	byFragment := map[uint64]*dataset.Shard{}
+	hasSeveral := func(part dataset.Shard) bool { return len(part.Fragments()) > 1 }
+	if slices.ContainsFunc(p.draft.Parts, hasSeveral) {
+		planned, err := p.draft.Scanner.Plan(ctx, dataset.ShardOptions{IgnoreDeletions: true})
+		if err != nil {
+			return nil, err
+		}
+		for _, part := range planned.Shards {
+			byFragment[part.Fragments()[0]] = &part
+		}
+	}
+	for _, part := range p.draft.Parts {
+		s := &shard{Shard: flow.Shard{Rows: &part}}
+		if hasSeveral(part) {
+			for _, fragment := range part.Fragments() {
+				s.PerFragment = append(s.PerFragment, &shard{Shard: flow.Shard{Rows: byFragment[fragment]}})
+			}
+		}
+		shards = append(shards, s)
+	}
+	for _, unit := range kind.UnitsOf(shards) {
+		s := unit.(*shard)
+		s.Receipt.Key = definition.Hash(shared, p.Source.Key(*s.Rows), p.keptValues(s.fragment()))
+	}
+	return shards, nil
+}
+
+// assemblies covers the fragments that units only have parts of, and those that only the fill reaches.
+func (p *plan) assemblies(units []kind.Unit, shared string) (shards []kind.Shard) {
+	whole, parts := map[uint64]bool{}, map[uint64][]ledger.ReceiptName{}
+	for _, unit := range units {
+		s := unit.(*shard)
+		if whole[s.fragment()] = !s.Rows.Partial(); s.Rows.Partial() {
+			parts[s.fragment()] = append(parts[s.fragment()], s.Receipt)
+		}
+	}
+	for _, fragment := range p.draft.Dataset.Fragments() {
+		if !whole[fragment.ID] && (parts[fragment.ID] != nil || p.fillsNew) {
+			s := &shard{Assembly: &assembly{fragment.ID, parts[fragment.ID]}}
+			s.Receipt.Key = definition.Hash(shared, s.Assembly, p.keptValues(fragment.ID), p.fillKey())
+			shards = append(shards, s)
+		}
+	}
+	return shards
+}
+
+func (p *plan) Holds(unit kind.Unit, stored kind.Receipt) bool {
+	s, r := unit.(*shard), stored.(*receipt)
+	if s.Assembly != nil {
+		return true
+	}
+	// The key ignores deletions, so the receipt must have seen every row that is live now.
+	sawAllRows := r.SourceVersion <= p.Source.Version() && r.SourceRows >= s.Rows.Rows()
+	omitsNone := r.Output.Rows == r.SourceRows
+	hasRightFill := s.Rows.Partial() || r.Fill == p.fillKey() // an assembly fills the rows that a part omits
+	return sawAllRows && (omitsNone || !p.needsAllRows() && hasRightFill) && p.Plan.Holds(unit, stored)
+}
+
+func (p *plan) Run(ctx context.Context, unit kind.Unit, attempt kind.Attempt) (_ kind.Receipt, err error) {
+	s := unit.(*shard)
+	if s.Assembly != nil {
+		r := &receipt{Receipt: flow.Receipt{Attempt: attempt.Name}}
+		r.Output, err = p.assemble(ctx, attempt, s.Assembly)
+		return r, p.BlamePin(ctx, err)
+	}
+	writer, options, err := p.startUnit(ctx, s, attempt)
+	if err != nil {
+		return nil, p.BlamePin(ctx, err)
+	}
+	done, err := p.RunShard(ctx, &s.Shard, attempt, writer, options)
+	return &receipt{*done, p.Source.Version(), s.Rows.Rows(), p.fillKey()}, err
+}
+
+func (p *plan) startUnit(ctx context.Context, s *shard, attempt kind.Attempt) (writer flow.Writer, options flow.RunOptions, err error) {
+	if _, err = p.base(ctx); err == nil && p.HasMap() {
+		err = p.requireFragment(ctx, s.fragment(), lookInterval)
+	}
+	if err != nil {
+		return nil, options, err
+	}
+	// The unit's key ignores deletions, on which a checkpoint's count of rows depends.
+	options = flow.RunOptions{
+		Addresses: true, NeedsAllRows: p.needsAllRows(), CheckpointKey: definition.Hash(s.Receipt.Key, p.fragments[s.fragment()].DeletionFile),
+	}
+	var read *readRows
+	if len(p.Sink.Existing) > 0 {
+		read = &readRows{}
+		options.Saw = func(batch arrow.RecordBatch) { read.AddMany(addresses(batch)) }
+	}
+	if s.Rows.Partial() {
+		writer, err = p.newPartWriter(ctx, attempt, read)
+	} else {
+		writer, err = p.newColumnWriter(ctx, attempt, s.fragment(), read)
+	}
+	return writer, options, err
+}
+
+// requireFragment spares a transform the rows that a compaction has moved.
+func (p *plan) requireFragment(ctx context.Context, fragment uint64, maxAge time.Duration) error {
+	superseded, err := p.superseded(ctx, []uint64{fragment}, maxAge)
+	if superseded {
+		return kind.ErrSuperseded
+	}
+	return err
+}

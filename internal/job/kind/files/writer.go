@@ -1,0 +1,75 @@
+package files
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/internal/job/flow"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/lanceio"
+)
+
+// writer writes one standalone file in the scratch folder, where it stays until the commit names it.
+type writer struct {
+	plan   *plan
+	create func() (storage.Writer, error)
+	object storage.Writer
+	lance  *lanceio.FileWriter
+	file   lanceio.WrittenFile
+}
+
+func (p *plan) Run(ctx context.Context, unit kind.Unit, attempt kind.Attempt) (kind.Receipt, error) {
+	scratch, name := attempt.Stage.ScratchURI(), attempt.Name+".lance"
+	store, err := storage.Open(ctx, scratch)
+	if err != nil {
+		return nil, err
+	}
+	// The file cannot roll over, so its parts must suffice for a shard that grows a lot.
+	upload := p.Upload().SizedFor(scratch, 16*unit.Bytes())
+	w := &writer{plan: p, file: lanceio.WrittenFile{Name: name}, create: func() (storage.Writer, error) { return store.Create(ctx, name, upload) }}
+	return p.RunShard(ctx, unit.(*flow.Shard), attempt, w, flow.RunOptions{})
+}
+
+// countedObject counts the bytes on their way to the object.
+type countedObject struct{ *writer }
+
+func (o countedObject) Write(data []byte) (int, error) {
+	o.file.Size += int64(len(data))
+	return o.object.Write(data)
+}
+
+func (w *writer) Write(batch arrow.RecordBatch) (err error) {
+	if w.object == nil {
+		if w.object, err = w.create(); err != nil {
+			return err
+		}
+		buffer := lanceio.WithMaxBufferedBytes(int64(w.plan.Stage.Write.IO.TargetBatchBytes))
+		if w.lance, err = lanceio.NewFileWriter(countedObject{w}, w.plan.stored, w.plan.Sink.Files.FileVersion, buffer); err != nil {
+			return err
+		}
+	}
+	w.file.Rows += batch.NumRows()
+	return w.lance.Write(batch)
+}
+
+func (w *writer) Finish(output *flow.Output) error {
+	if w.object == nil {
+		return nil
+	}
+	if err := w.lance.Close(); err != nil {
+		return err
+	}
+	output.Files = []lanceio.WrittenFile{w.file}
+	return w.object.Commit()
+}
+
+func (w *writer) Abort() {
+	if w.lance != nil {
+		w.lance.Abort()
+	}
+	if w.object != nil {
+		w.object.Abort()
+	}
+}

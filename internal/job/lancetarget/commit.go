@@ -1,0 +1,88 @@
+package lancetarget
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+
+	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/lanceio"
+)
+
+// Commit publishes files. Repeating it returns the same version. A conflict is a [*kind.Refusal], which
+// asks for a new plan if that gets past it.
+func Commit(ctx context.Context, plan *lanceio.WritePlan, stage *ledger.Stage, files []lanceio.WrittenFile, properties map[string]string) (kind.Landed, error) {
+	result, err := plan.Commit(ctx, ledger.TransactionUUID(stage.ID()), files, properties)
+	conflict, isConflict := errors.AsType[*lanceio.ConflictError](err)
+	switch {
+	case isConflict && conflict.Retryable:
+		err = &kind.Refusal{Err: protocol.PlanOutdated.Errorf("%w", err)}
+	case isConflict || errors.Is(err, lanceio.ErrExists):
+		err = &kind.Refusal{Err: err}
+	}
+	return kind.Landed{Version: result.Version, Committed: result.Version != plan.ReadVersion(), RowsPending: result.RowsPending, Warnings: result.Warnings}, doubt(err)
+}
+
+// doubt marks an outcome that no retry will tell.
+func doubt(err error) error {
+	if errors.Is(err, lanceio.ErrOutcomeUnknown) && failure.Conflict.Is(err) {
+		return &kind.Doubt{Err: err}
+	}
+	return err
+}
+
+// Search is [lanceio.FindCommit] or a relative.
+type Search func(ctx context.Context, uri, uuid string, readVersion uint64, fileNames []string, options ...lanceio.Option) (uint64, bool, error)
+
+// Find is [kind.Kind.Find].
+func Find(ctx context.Context, search Search, stage *ledger.Stage, claim ledger.Claim) (*kind.Landed, error) {
+	version, found, err := search(ctx, stage.Target(), ledger.TransactionUUID(stage.ID()), claim.ReadVersion, claim.Files)
+	if !found || err != nil {
+		return nil, doubt(err)
+	}
+	return &kind.Landed{Version: version, Committed: true}, nil
+}
+
+// Properties returns those of the stage's commit, or nil if it is not among these.
+func (h History) Properties(stage *ledger.Stage) map[string]string {
+	for _, v := range h.commits {
+		if v.UUID == ledger.TransactionUUID(stage.ID()) {
+			return v.Properties
+		}
+	}
+	return nil
+}
+
+// Version returns a dataset's latest version, or 0 if there is none.
+func Version(ctx context.Context, uri string) (uint64, error) {
+	latest, err := lanceio.Open(ctx, uri)
+	if errors.Is(err, lanceio.ErrNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return latest.Version(), nil
+}
+
+// FirstNaming is [kind.Catalog.FirstNaming] for a dataset.
+func FirstNaming(ctx context.Context, uri string, after uint64, matches func(name string) bool) (uint64, error) {
+	history, err := HistorySince(ctx, uri, after)
+	for _, commit := range history.commits {
+		version, err := lanceio.Open(ctx, uri, lanceio.AtVersion(commit.Version))
+		if errors.Is(err, lanceio.ErrNotFound) { // a clean-up has come by, after a commit that we have not listed
+			return FirstNaming(ctx, uri, commit.Version, matches)
+		} else if err != nil {
+			return 0, err
+		}
+		for _, fragment := range version.Fragments() {
+			if slices.ContainsFunc(fragment.Files, func(file lanceio.DataFile) bool { return matches(path.Base(file.URI)) }) {
+				return commit.Version, nil
+			}
+		}
+	}
+	return 0, err
+}

@@ -1,0 +1,25 @@
+package protocol
+
+// JobRef finds one instance of a job. It is small enough for every activity's input.
+type JobRef struct {
+	Name     string `json:"name"`
+	Home     string `json:"home"`
+	Instance int    `json:"instance"`
+	// Nonce scopes the instance's receipts, file names and transactions.
+	Nonce string `json:"nonce"`
+}
+
+// StageRef finds a stage's records.
+type StageRef struct {
+	Job    string `json:"job"`
+	Name   string `json:"name"`
+	Target string `json:"target"`
+	// ID derives from the job's nonce, and begins the name of every file that the stage writes.
+	ID string `json:"id"`
+}
+
+// PlanRef finds one plan of a stage.
+type PlanRef struct {
+	Stage  StageRef `json:"stage"`
+	Number int      `json:"number"`
+}

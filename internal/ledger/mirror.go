@@ -93,13 +93,13 @@ func (i *Instance) mirrorIn(ctx context.Context, target string) (*Instance, erro
 	}
 }
 
-// Share makes sure that a target knows the job and its stages.
-func (i *Instance) Share(ctx context.Context, target string) error {
+// Share makes sure that a target knows the job and its stages, and returns its mirror.
+func (i *Instance) Share(ctx context.Context, target string) (*Instance, error) {
 	mirror, err := i.mirrorIn(ctx, target)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return mirror.Learn(ctx, i)
+	return mirror, mirror.Learn(ctx, i)
 }
 
 // Learn records the stages that only another target of the job knows.

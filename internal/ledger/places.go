@@ -19,12 +19,14 @@ type place struct {
 	URI      string `json:"uri,omitempty"`
 	// For is where the target lay when the record was written. Early records lack it.
 	For string `json:"for,omitempty"`
+	// Real is where symbolic links then led from there, in the record of a folder outside the target.
+	Real string `json:"real,omitempty"`
 }
 
 // AddPlaces records the folders in which a plan's attempts write. It must precede those writes.
 func (s *Stage) AddPlaces(ctx context.Context, uris []string) error {
 	for _, uri := range uris {
-		p := place{URI: uri, For: s.target}
+		p := place{URI: uri, For: s.target, Real: storage.Real(s.target)}
 		if relative, inside := strings.CutPrefix(uri, s.target+"/"); inside {
 			p = place{InTarget: relative, For: s.target}
 		}
@@ -47,11 +49,12 @@ func (s *Stage) ownPlaces(ctx context.Context) ([]storage.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	wasRelinked := slices.ContainsFunc(places, func(p place) bool { return p.Real != "" && p.Real != storage.Real(s.target) })
 	var uris []string
 	for _, p := range places {
 		if p.InTarget != "" {
 			uris = append(uris, s.target+"/"+p.InTarget)
-		} else if storage.SamePlace(p.For, s.target) {
+		} else if storage.SamePlace(p.For, s.target) && !wasRelinked {
 			uris = append(uris, p.URI)
 		}
 	}

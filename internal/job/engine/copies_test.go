@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -56,13 +57,34 @@ const (
 	withAssets = "'assets': {'columns': ['image']}"
 )
 
-// withoutPlaces rewrites a target's records as the first release wrote them, which did not say where.
-func (s site) withoutPlaces(target string) {
+// asFirstRelease takes out of a target's records what the first release did not write.
+func (s site) asFirstRelease(target string) {
+	added := regexp.MustCompile(`,"(for|real|place|run)":"[^"]*"|,"input":\{[^}]*\}|,"inputs":\[\{.*\}\](,"result")`)
 	for _, path := range s.files(target + "/_jobs") {
 		data, err := os.ReadFile(path)
 		require.NoError(s.t, err)
-		require.NoError(s.t, os.WriteFile(path, regexp.MustCompile(`,"(for|place)":"[^"]*"`).ReplaceAll(data, nil), 0o666))
+		if strings.HasSuffix(path, "/job.json") && bytes.Contains(data, []byte(`"origin"`)) {
+			defer os.RemoveAll(filepath.Dir(path))
+		}
+		require.NoError(s.t, os.WriteFile(path, added.ReplaceAll(data, []byte("$2")), 0o666))
 	}
+}
+
+func TestCopyBehindTheOriginalsLinkLeavesItsBaseAlone(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	require.NoError(t, os.Mkdir(s.path("a"), 0o777))
+	require.NoError(t, os.Symlink("a", s.path("current")))
+	r := s.ingestTo("current/out.lance", inBase)
+	r.open()
+	s.copy("a", "b")
+	r.run()
+	require.NoError(t, os.Remove(s.path("current")))
+	require.NoError(t, os.Symlink("b", s.path("current")))
+	s.ingestTo("current/out.lance", inBase).run()
+	s.collect("current/out.lance")
+	require.Equal(t, idRange(0, 30), s.column("a/out.lance", "id"))
+	require.Equal(t, idRange(0, 30), s.column("b/out.lance", "id"))
 }
 
 func TestCopyAndOriginalLeaveEachOthersFilesInABaseAlone(t *testing.T) {
@@ -78,7 +100,7 @@ func TestCopyAndOriginalLeaveEachOthersFilesInABaseAlone(t *testing.T) {
 			_, err := r.shard(r.open().First, 0)
 			require.NoError(t, err)
 			if early {
-				s.withoutPlaces("out.lance")
+				s.asFirstRelease("out.lance")
 			}
 			s.copy("out.lance", "copy.lance")
 			require.Equal(t, 1, r.run()[0].ShardsReused)
@@ -99,7 +121,7 @@ func TestGCCollectsInABase(t *testing.T) {
 		s := newSite(t)
 		s.ingestTo("out.lance", inBase).upToCommit()
 		if early {
-			s.withoutPlaces("out.lance")
+			s.asFirstRelease("out.lance")
 		}
 		require.Len(t, s.files("base"), 3)
 		s.collect("out.lance")
@@ -155,7 +177,7 @@ func TestMovedTargetKeepsTheShardsThatDoNotNameIt(t *testing.T) {
 			s := newSite(t)
 			s.ingestTo("before.lance", keys).upToCommit()
 			if early {
-				s.withoutPlaces("before.lance")
+				s.asFirstRelease("before.lance")
 			}
 			require.NoError(t, os.Rename(s.path("before.lance"), s.path("out.lance")))
 			require.Equal(t, reused, s.ingestTo("out.lance", keys).run()[0].ShardsReused)

@@ -212,6 +212,8 @@ func (s *jobState) placeCommitted(p pipeline.Pipeline) (err error) {
 		if s.done[position], err = resultOf(stage.outcome, position, definition.Digest(p.Stages[position])); err != nil {
 			return err
 		}
+		claim := stage.outcome.Landed()
+		claim.Input = inputOf(claim.Input, p.Stages[position], claim.Result)
 	}
 	return nil
 }
@@ -249,4 +251,12 @@ func sameStages(p pipeline.Pipeline, end *ledger.End) error {
 			p.Job(), p.Stages[len(end.Definitions)].Name)
 	}
 	return nil
+}
+
+// inputOf makes up for an input that an early commit did not record, as far as its result tells of a Lance source.
+func inputOf(recorded *ledger.Input, stage pipeline.Stage, result pipeline.StageResult) *ledger.Input {
+	if recorded != nil || result.SourceVersion == nil {
+		return recorded
+	}
+	return &ledger.Input{Table: stage.Read.URI[0], Version: *result.SourceVersion, Explicit: stage.Read.Version != ""}
 }

@@ -20,6 +20,9 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 	if err != nil {
 		return nil, err
 	} else if s.completed != nil {
+		if request.Pipeline.ID != "" {
+			mirrorEarlyEnd(ctx, s.completed)
+		}
 		result := &pipeline.Result{Job: s.completed.End.Result.Job}
 		for _, stage := range e.skippedResults(ctx, s, request.Pipeline) {
 			result.Stages = append(result.Stages, *stage)
@@ -54,6 +57,25 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 	return opened, err
 }
 
+// mirrorEarlyEnd tries to tell a completed job's other targets of it, which the first release did not.
+func mirrorEarlyEnd(ctx context.Context, job *ledger.Instance) {
+	if job.End.Inputs != nil || job.Moved() {
+		return
+	}
+	refs, _ := job.Stages(ctx)
+	for _, ref := range refs {
+		stage, err := ledger.OpenStage(ctx, ref)
+		if err != nil || ref.Target == job.Home {
+			continue
+		}
+		if outcome, _ := stage.Outcome(ctx); outcome != nil && outcome.Done != nil { // or else the target was deleted
+			if mirror, err := job.Share(ctx, ref.Target); err == nil {
+				_, _ = mirror.Finish(ctx, *job.End)
+			}
+		}
+	}
+}
+
 // begin binds the run to its instance, and brings the job's targets up to what any of them knows.
 func (e *Engine) begin(ctx context.Context, s *jobState, request protocol.OpenRequest) (*ledger.Instance, error) {
 	if _, err := s.job.Bind(ctx, request.Request, s.instance); err != nil {
@@ -72,7 +94,7 @@ func (e *Engine) begin(ctx context.Context, s *jobState, request protocol.OpenRe
 	}
 	for _, done := range s.done {
 		if done != nil {
-			if err := s.resumed.Share(ctx, done.URI); err != nil {
+			if _, err := s.resumed.Share(ctx, done.URI); err != nil {
 				return nil, err
 			}
 		}

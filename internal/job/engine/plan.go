@@ -56,7 +56,8 @@ func (e *Engine) planStage(ctx context.Context, request protocol.PlanRequest, re
 	}
 	var ref protocol.StageRef
 	if place.current != nil && (!place.moved || ready.Describe().Portable) {
-		ref, err = place.current.ref, job.Share(ctx, request.Stage.Write.URI)
+		ref = place.current.ref
+		_, err = job.Share(ctx, ref.Target)
 	} else {
 		ref, err = job.AddStage(ctx, request.Stage.Name, request.Stage.Write.URI, place.generation, place.moved)
 	}

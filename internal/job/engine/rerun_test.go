@@ -153,15 +153,42 @@ func TestOverwriteFromAnExplicitVersionRollsBack(t *testing.T) {
 
 func TestOverwriteThroughAnotherTableUndoesNoCommit(t *testing.T) {
 	t.Parallel()
-	l := newLiveTable(t, 10)
 	stages := []string{
 		"'name': 'out', 'read': {'uri': '~/data.lance', 'columns': ['id', 'n']}, 'write': {'uri': '~/tmp.lance', 'mode': 'overwrite'}",
 		"'name': 'back', 'read': {'uri': '~/tmp.lance'}, " + twiceStep + ", 'write': {'uri': '~/data.lance', 'mode': 'overwrite'}",
 	}
-	_ = l.job(stages...).through(before("put", "data.lance/_versions", func() { l.append(5) })).fails("would be undone")
+	for _, early := range []bool{false, true} {
+		l := newLiveTable(t, 10)
+		_ = l.job(stages...).through(before("put", "data.lance/_versions", func() { l.append(5) })).fails("would be undone")
+		if early {
+			l.asFirstRelease("tmp.lance")
+		}
+		_ = l.job(stages...).fails(`through stage "out"`)
+		l.job(stages...).fresh().run()
+		l.requireIDs(0, 15)
+	}
+
+	l := newLiveTable(t, 10)
+	l.failOnce(l.job(stages...), 5)
+	require.NoError(t, os.RemoveAll(l.uri))
+	l.db.Do(t, "create", l.uri, l.next(3), nil)
 	_ = l.job(stages...).fails(`through stage "out"`)
-	l.job(stages...).fresh().run()
-	l.requireIDs(0, 15)
+}
+
+func TestCompletedJobOfTheFirstReleaseIsMirroredWhenItIsRunAgain(t *testing.T) {
+	t.Parallel()
+	l := withInbox(t)
+	job := func() *runner { return l.job(stagingStage, loadStage).withID() }
+	job().run()
+	l.asFirstRelease("tmp.lance")
+	l.asFirstRelease("data.lance")
+	results := job().run()
+	require.Contains(t, results[0].Warnings[0], "kept no list of its files")
+	requireSkipped(t, results[1], "")
+	l.writeIDs("in/b.parquet", 110, 120)
+	require.NoError(t, os.RemoveAll(l.path("tmp.lance")))
+	requireSkipped(t, job().run()[0], "at least 1 file")
+	l.requireIDs(0, 10, 100, 110)
 }
 
 func TestOverwriteOfASetFromItselfUndoesNoCommit(t *testing.T) {
@@ -195,6 +222,9 @@ func TestTagOnABranch(t *testing.T) {
 	result := tagged(copyStage).run()[0]
 	require.Equal(t, []any{1, false}, []any{result.ShardsReused, result.SourceChanged})
 	require.Equal(t, append(idRange(0, 10), 900), l.column("copy.lance", "id"))
+
+	ontoBranch := tagged(strings.Replace(copyStage, "'~/copy.lance'", "'~/data.lance/tree/trial', 'mode': 'overwrite'", 1))
+	_ = ontoBranch.through(before("put", "/outcome/", func() { l.pylance("ds.checkout_version(('trial', None)).delete('id = 900')") })).fails("would be undone")
 }
 
 func TestEveryTargetKnowsTheJob(t *testing.T) {
@@ -229,6 +259,7 @@ func TestDeletedFirstTargetIsWrittenAgainAndNothingElse(t *testing.T) {
 	require.NoError(t, os.RemoveAll(l.path("tmp.lance")))
 	results := job().run()
 	require.Equal(t, []bool{false, true, false}, []bool{results[0].Skipped, results[1].Skipped, results[2].Skipped})
+	requireSkipped(t, results[1], "tmp.lance again")
 
 	require.NoError(t, os.RemoveAll(l.path("tmp.lance")))
 	l.writeIDs("in/b.parquet", 110, 120)
@@ -374,6 +405,16 @@ func TestDeletingTheBadRowLetsTheNextRunFinish(t *testing.T) {
 		require.Equal(t, []any{2, int64(24 + 10*len(stages)), false}, []any{result.ShardsReused, result.RowsWritten, result.SourceChanged}, name)
 		require.Equal(t, 1, l.computed[0], name)
 	}
+}
+
+func TestOverwritingTheBadRowAwayLetsACopyFinish(t *testing.T) {
+	t.Parallel()
+	l := withInbox(t)
+	l.failOn(5)
+	_ = l.job(ingestInto, copyStage).fails("a bad row")
+	l.db.Do(t, "overwrite", l.uri, l.next(3), nil)
+	require.Contains(t, l.job(ingestInto, copyStage).run()[1].Warnings[0], "having failed on version 2")
+	require.Equal(t, idRange(10, 13), l.column("copy.lance", "id"))
 }
 
 func TestBackfillThatStallsTwiceMovesOn(t *testing.T) {

@@ -54,6 +54,7 @@ func (e *Engine) committed(ctx context.Context, started startedStages, request p
 // skippedResult returns the result of a stage that another run has committed, with what this run therefore leaves unread.
 func (e *Engine) skippedResult(ctx context.Context, skipped kind.Skipped, result pipeline.StageResult) *pipeline.StageResult {
 	result.Skipped, result.Warnings = true, slices.Clone(result.Warnings)
+	skipped.Input = inputOf(skipped.Input, skipped.Stage, result)
 	if k, err := e.kindOf(skipped.Stage); err == nil {
 		k.Review(ctx, skipped, &result)
 	}
@@ -70,14 +71,25 @@ func (e *Engine) skippedResults(ctx context.Context, s *jobState, p pipeline.Pip
 	} else if s.resumed != nil {
 		own = uuidsOf(s.resumed.stages)
 	}
+	// rewritten has the targets of the stages that run again because their target was deleted.
+	var rewritten []string
 	for position, done := range s.done {
+		stage := p.Stages[position]
 		if done == nil {
+			rewritten = append(rewritten, stage.Write.URI)
 			continue
 		}
-		if stage := s.started.done(done.Name); stage != nil {
-			inputs[position] = stage.outcome.Landed().Input
+		if i := slices.IndexFunc(stage.Read.URI, func(uri string) bool { return slices.Contains(rewritten, uri) }); i >= 0 {
+			result := *done
+			result.Skipped, result.SourceChanged = true, true
+			result.Warnings = append(slices.Clip(result.Warnings), "the source has changed: this run writes "+stage.Read.URI[i]+" again, and the stage reads none of that")
+			results[position] = &result
+			continue
 		}
-		results[position] = e.skippedResult(ctx, kind.Skipped{Stage: p.Stages[position], Input: inputs[position], OwnCommits: own}, *done)
+		if started := s.started.done(done.Name); started != nil {
+			inputs[position] = started.outcome.Landed().Input
+		}
+		results[position] = e.skippedResult(ctx, kind.Skipped{Stage: stage, Input: inputs[position], OwnCommits: own}, *done)
 	}
 	return results
 }

@@ -86,8 +86,14 @@ func driftOf(ctx context.Context, read pipeline.Read, then *ledger.Input, own []
 		return drift{warning: fmt.Sprintf("the source has changed: %s that the stage has not read, new or changed, such as %s",
 			english.Plural(len(unread), "file", ""), unread[0].Name)}, nil
 	}
-	found := drift{warning: fmt.Sprintf("the source has changed: the stage read version %d of %s, and not version %d", then.Version, then.Table, source.Version())}
-	if then.Explicit || source.Version() <= then.Version {
+	found := drift{repaired: gone > 0, warning: fmt.Sprintf("the source has changed: the stage read version %d of %s, and not version %d", then.Version, then.Table, source.Version())}
+	switch {
+	case source.Version() == then.Version && then.Stamps == nil: // nothing but the number was recorded
+		return drift{}, nil
+	case then.Explicit:
+		return drift{warning: found.warning}, nil
+	case source.Version() <= then.Version:
+		found.warning = fmt.Sprintf("the source has changed: %s was deleted and made again after the stage read it", then.Table)
 		return found, nil
 	}
 	// A compaction, or a later stage of the job, also changes fragments.
@@ -95,8 +101,16 @@ func driftOf(ctx context.Context, read pipeline.Read, then *ledger.Input, own []
 	if err != nil || !history.ChangesData(own) {
 		return drift{}, err
 	}
-	found.repaired = gone > 0 && !history.ReplacesRows()
+	if history.HasGaps() {
+		found.warning += "; clean-up has removed the versions that would show whether that was only a compaction"
+	}
 	return found, nil
+}
+
+// HasChanged reports whether others have changed the rows that a stage read of a Lance dataset.
+func HasChanged(ctx context.Context, then *ledger.Input, own []string) (bool, error) {
+	found, err := driftOf(ctx, pipeline.Read{URI: pipeline.URIs{then.Table}}, then, own)
+	return found.warning != "", err
 }
 
 // noteDrift says if the source has moved on from the version that the draft keeps.
@@ -114,7 +128,7 @@ func (d *Draft) noteDrift(ctx context.Context) error {
 // ReviewTarget warns if the target of a skipped stage, which is now at this version, has lost the stage's commit.
 func ReviewTarget(result *pipeline.StageResult, version uint64) {
 	if version < result.Version {
-		result.Warnings = append(result.Warnings, fmt.Sprintf("%s no longer has version %d: it was deleted or replaced; pass --fresh to write it again", result.URI, result.Version))
+		result.Warnings = append(result.Warnings, fmt.Sprintf("%s no longer has version %d: it was deleted or replaced, and only a new job writes it again", result.URI, result.Version))
 	}
 }
 
@@ -131,7 +145,7 @@ func ReviewSource(ctx context.Context, skipped kind.Skipped, result *pipeline.St
 	var found drift
 	var err error
 	if skipped.Input == nil {
-		found, err = unrecordedDrift(ctx, skipped.Stage.Read, *result, skipped.OwnCommits)
+		found, err = unrecordedDrift(ctx, skipped.Stage.Read, *result)
 	} else {
 		found, err = driftOf(ctx, skipped.Stage.Read, skipped.Input, skipped.OwnCommits)
 	}
@@ -145,13 +159,8 @@ func ReviewSource(ctx context.Context, skipped kind.Skipped, result *pipeline.St
 	}
 }
 
-// unrecordedDrift judges by counts and versions alone, for a commit that kept no list of its input.
-func unrecordedDrift(ctx context.Context, read pipeline.Read, result pipeline.StageResult, own []string) (drift, error) {
-	if read.Version != "" {
-		return drift{}, nil
-	} else if version := result.SourceVersion; version != nil {
-		return driftOf(ctx, read, &ledger.Input{Table: read.URI[0], Version: *version}, own)
-	}
+// unrecordedDrift judges by their number alone, for a commit that kept no list of its files.
+func unrecordedDrift(ctx context.Context, read pipeline.Read, result pipeline.StageResult) (drift, error) {
 	source, err := OpenNamed(ctx, read)
 	if err != nil {
 		return drift{}, err

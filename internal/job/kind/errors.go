@@ -30,6 +30,6 @@ type Doubt struct {
 }
 
 func (e *Doubt) Error() string {
-	return e.Err.Error() + "; look at the dataset and, if it lacks the stage's rows, pass --fresh to start over"
+	return e.Err.Error() + "; look at the dataset, and pass --fresh to start over: as it is if the stage's rows are absent, and without the stage if they are there"
 }
 func (e *Doubt) Unwrap() error { return e.Err }

@@ -48,9 +48,6 @@ func (h History) HasGaps() bool { return h.after+uint64(len(h.commits)) < h.late
 // IsOpaque reports whether there is a commit that no write can be rebased over, because its effects are unknown.
 func (h History) IsOpaque() bool { return h.Has("Unknown", "UpdateMemWalState") }
 
-// ReplacesRows reports whether there is an overwrite or a restore.
-func (h History) ReplacesRows() bool { return h.Has("Overwrite", "Restore") }
-
 // ChangesData reports whether a commit other than those with these UUIDs may have changed rows or columns.
 func (h History) ChangesData(own []string) bool {
 	return h.HasGaps() || slices.ContainsFunc(h.commits, func(v lanceio.Version) bool { return v.ChangesData() && !slices.Contains(own, v.UUID) })

@@ -26,22 +26,28 @@ func basis(ctx context.Context, d *flow.Draft) (uint64, error) {
 		return d.Source.Version(), nil
 	}
 	ancestor := ancestorIn(write.URI, d.Stage.Read.URI, d.Request.Committed)
-	if ancestor == nil && !flow.ReadsTarget(d.Stage) {
+	// A tag may lead to the branch that the stage writes.
+	readsTarget := flow.ReadsTarget(d.Stage) || storage.SamePlace(d.Source.TableURI(), write.URI)
+	if ancestor == nil && !readsTarget {
 		return 0, nil
 	}
 	latest, err := lancetarget.Version(ctx, write.URI)
 	if err != nil || latest == 0 {
 		return 0, err
 	}
-	if flow.ReadsTarget(d.Stage) {
+	if readsTarget {
 		if d.Source.Version() != latest {
 			d.Warnings = append(d.Warnings, fmt.Sprintf("read.version is not the latest version of the target, %d, whose rows the overwrite replaces", latest))
 		}
 		return latest, nil
 	}
 	history, err := lancetarget.HistorySince(ctx, write.URI, ancestor.Input.Version)
-	if err == nil && history.ChangesData(d.Request.OwnCommits) {
-		err = failure.Conflict.Errorf("the rows come from version %d of %s, through stage %q, and overwriting it would undo what others have committed since; "+
+	changed := err == nil && history.ChangesData(d.Request.OwnCommits)
+	if err == nil && !changed { // history does not show that it was deleted and made again
+		changed, err = flow.HasChanged(ctx, ancestor.Input, d.Request.OwnCommits)
+	}
+	if changed {
+		err = failure.Conflict.Errorf("the rows come from version %d of %s, through stage %q, and overwriting it could undo what others have committed since; "+
 			"pass --fresh to start over from its latest version", ancestor.Input.Version, write.URI, ancestor.Result.Name)
 	}
 	return latest, err

@@ -137,8 +137,13 @@ func (p *plan) ExplainGap(ctx context.Context, _ []kind.Unit, onlyFiles bool, ga
 
 func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
 	landed, err := lancetarget.Commit(ctx, p.Sink.Dataset, stage, flow.Files(receipts), properties)
-	if _, refused := errors.AsType[*kind.Refusal](err); refused && failure.Conflict.Is(err) && overwritesLatest(p.Stage) {
-		err = fmt.Errorf("%w; nothing was published, and the next run starts from the latest version", err)
+	_, refused := errors.AsType[*kind.Refusal](err)
+	overwritesSource := p.Stage.Write.Mode.Kind == pipeline.ModeOverwrite && flow.ReadsTarget(p.Stage)
+	switch {
+	case !refused || !failure.Conflict.Is(err) || !overwritesSource:
+		return landed, err
+	case p.Stage.Read.Version != "":
+		return landed, fmt.Errorf("%w; nothing was published: remove read.version to keep that commit, or run again to replace it", err)
 	}
-	return landed, err
+	return landed, fmt.Errorf("%w; nothing was published, and the next run starts from the latest version", err)
 }

@@ -236,7 +236,7 @@ func castToBinary[O offset](c *caster, from arrow.DataType, value func(int) []by
 		}
 		return nil
 	}
-	offsets, views, total := addOffsets[O](&c.parts, c.mem, n), arrow.GetData[arrow.ViewHeader](bufferBytes(c.in, 1)), 0
+	offsets, views, total := addOffsets[O](&c.parts, c.mem, n), arrow.GetData[arrow.ViewHeader](BufferBytes(c.in, 1)), 0
 	for i := range n {
 		if isValid(c.in, i) {
 			total += views[c.in.Offset()+i].Len()

@@ -133,7 +133,7 @@ func (c *caster) castDecimal(from, to arrow.DataType) error {
 		lowest.Neg(limit)
 	}
 
-	in, out := bufferBytes(c.in, 1)[c.in.Offset()*fromWidth:], c.addValues(to)
+	in, out := BufferBytes(c.in, 1)[c.in.Offset()*fromWidth:], c.addValues(to)
 	bigEndian := make([]byte, fromWidth)
 	var value, scaled, rest big.Int
 	for i := range c.in.Len() {

@@ -22,8 +22,8 @@ func storage(t arrow.DataType) arrow.DataType {
 	return t
 }
 
-// bufferBytes returns the whole of a buffer, whatever the array's offset.
-func bufferBytes(data arrow.ArrayData, i int) []byte {
+// BufferBytes returns the whole of a buffer, whatever the array's offset.
+func BufferBytes(data arrow.ArrayData, i int) []byte {
 	if buffers := data.Buffers(); i < len(buffers) && buffers[i] != nil {
 		return buffers[i].Bytes()
 	}

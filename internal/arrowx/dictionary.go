@@ -6,8 +6,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lanceflow/lanceflow/internal/bitmap"
 )
 
 // dictionaryIndices returns a dictionary array's indices, with -1 for null.
@@ -23,12 +24,8 @@ func dictionaryIndices(data arrow.ArrayData) []int32 {
 	default:
 		convertAll(arrow.GetValues[uint64](data, 1), indices)
 	}
-	if bitmap := validity(data); bitmap != nil {
-		for i := range indices {
-			if bitutil.BitIsNotSet(bitmap, data.Offset()+i) {
-				indices[i] = -1
-			}
-		}
+	for i := range bitmap.Validity(data).Unset(0, len(indices)) {
+		indices[i] = -1
 	}
 	return indices
 }
@@ -178,9 +175,9 @@ func valueBytes(values arrow.Array) func(row int) []byte {
 	var bytes []byte
 	var extent func(int) (int, int)
 	if width, fixed := byteWidth(t); fixed {
-		bytes, extent = bufferBytes(data, 1), fixedExtents(data.Offset(), width)
+		bytes, extent = BufferBytes(data, 1), fixedExtents(data.Offset(), width)
 	} else if arrow.IsBaseBinary(t.ID()) {
-		bytes, extent = bufferBytes(data, 2), extents(data)
+		bytes, extent = BufferBytes(data, 2), extents(data)
 	} else if view, ok := values.(*array.BinaryView); ok {
 		return view.Value
 	} else {

@@ -33,7 +33,7 @@ func gather(mem memory.Allocator, t arrow.DataType, sources []arrow.ArrayData, r
 	case *arrow.NullType:
 		return array.NewData(t, rows.rows, []*memory.Buffer{nil}, nil, rows.rows, 0), nil
 	case *arrow.BooleanType:
-		g.copyBits(g.addBuffer(NewBuffer(mem, (g.rows+7)/8)), func(d arrow.ArrayData) []byte { return bufferBytes(d, 1) }, false)
+		g.copyBits(g.addBuffer(NewBuffer(mem, (g.rows+7)/8)), func(d arrow.ArrayData) []byte { return BufferBytes(d, 1) }, false)
 	case *arrow.StringType, *arrow.BinaryType:
 		err = gatherBinary[int32](&g)
 	case *arrow.LargeStringType, *arrow.LargeBinaryType:
@@ -124,7 +124,7 @@ func copyWords[T uint8 | uint16 | uint32 | uint64](g *gatherer, out []T, perRow 
 	inputs := make([][]T, len(g.sources))
 	for i, source := range g.sources {
 		if source.Len() > 0 {
-			inputs[i] = arrow.GetData[T](bufferBytes(source, 1))[source.Offset()*perRow:]
+			inputs[i] = arrow.GetData[T](BufferBytes(source, 1))[source.Offset()*perRow:]
 		}
 	}
 	at := 0
@@ -186,7 +186,7 @@ func gatherBinary[O offset](g *gatherer) error {
 	}
 	inputs := make([][]byte, len(g.sources))
 	for i, source := range g.sources {
-		inputs[i] = bufferBytes(source, 2)
+		inputs[i] = BufferBytes(source, 2)
 	}
 	out := g.addBuffer(NewDirtyBuffer(g.mem, total))
 	for _, s := range g.spans {

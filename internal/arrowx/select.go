@@ -109,7 +109,7 @@ func Repeat(mem memory.Allocator, value arrow.Array, n int) (arrow.Array, error)
 	out := parts{buffers: []*memory.Buffer{nil}}
 	defer out.release()
 	bytes := out.addBuffer(NewDirtyBuffer(mem, n*width))
-	filled := copy(bytes, bufferBytes(value.Data(), 1)[value.Data().Offset()*width:][:width])
+	filled := copy(bytes, BufferBytes(value.Data(), 1)[value.Data().Offset()*width:][:width])
 	for filled < len(bytes) {
 		filled += copy(bytes[filled:], bytes[:filled])
 	}
@@ -181,7 +181,7 @@ func selectMask(mask *array.Boolean, length int) (selection, error) {
 	if length == 0 {
 		return selection{}, nil
 	}
-	truth, valid, first := bufferBytes(mask.Data(), 1), validity(mask.Data()), mask.Data().Offset()
+	truth, valid, first := BufferBytes(mask.Data(), 1), validity(mask.Data()), mask.Data().Offset()
 	if valid == nil {
 		valid = truth
 	}

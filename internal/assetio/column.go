@@ -1,11 +1,11 @@
 package assetio
 
 import (
+	"bytes"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/arrowx"
@@ -21,7 +21,7 @@ type column struct {
 
 type listLevel struct {
 	kind    arrow.DataType
-	valid   []bool
+	valid   []byte // 0 or 1
 	offsets []int64
 }
 
@@ -71,10 +71,10 @@ func (c *column) add(s slot, depth, row int) error {
 	}
 	level := &c.lists[depth]
 	var start, end int64
-	if s.values != nil {
+	if level.valid = append(level.valid, 0); s.values != nil {
 		start, end = s.values.(array.ListLike).ValueOffsets(s.index)
+		level.valid[len(level.valid)-1] = 1
 	}
-	level.valid = append(level.valid, s.values != nil)
 	level.offsets = append(level.offsets, level.offsets[len(level.offsets)-1]+end-start)
 	for i := start; i < end; i++ {
 		if err := c.add(slotAt(s.values.(array.ListLike).ListValues(), int(i)), depth+1, row); err != nil {
@@ -141,43 +141,30 @@ func positionAt(s slot) (uint64, bool) {
 func (c *column) assemble(mem memory.Allocator, leaves arrow.Array) arrow.Array {
 	for depth := len(c.lists) - 1; depth >= 0; depth-- {
 		level := c.lists[depth]
-		validity, nulls := bitmap(mem, level.valid)
-		buffers := []*memory.Buffer{validity}
+		buffers := []*memory.Buffer{arrowx.NewBitmap(mem, level.valid, 1)}
 		if level.kind.ID() == arrow.LARGE_LIST {
 			buffers = append(buffers, offsetBuffer[int64](mem, level.offsets))
 		} else {
 			buffers = append(buffers, offsetBuffer[int32](mem, level.offsets))
 		}
-		leaves = newArray(listLike(level.kind, leaves.DataType()), len(level.valid), nulls, buffers, leaves)
+		leaves = newArray(listLike(level.kind, leaves.DataType()), level.valid, buffers, leaves)
 	}
 	return leaves
 }
 
 // newArray releases the buffers and the child, which may be nil.
-func newArray(t arrow.DataType, length, nulls int, buffers []*memory.Buffer, child arrow.Array) arrow.Array {
+func newArray(t arrow.DataType, valid []byte, buffers []*memory.Buffer, child arrow.Array) arrow.Array {
 	var children []arrow.ArrayData
 	if child != nil {
 		defer child.Release()
 		children = append(children, child.Data())
 	}
-	data := array.NewData(t, length, buffers, children, nulls, 0)
+	data := array.NewData(t, len(valid), buffers, children, bytes.Count(valid, []byte{0}), 0)
 	defer data.Release()
 	for _, buffer := range buffers {
 		buffer.Release()
 	}
 	return array.MakeFromData(data)
-}
-
-func bitmap(mem memory.Allocator, valid []bool) (buffer *memory.Buffer, nulls int) {
-	buffer = arrowx.NewBuffer(mem, int(bitutil.BytesForBits(int64(len(valid)))))
-	for i, set := range valid {
-		if set {
-			bitutil.SetBit(buffer.Bytes(), i)
-		} else {
-			nulls++
-		}
-	}
-	return buffer, nulls
 }
 
 func offsetBuffer[T int32 | int64](mem memory.Allocator, offsets []int64) *memory.Buffer {

@@ -47,7 +47,7 @@ func Read(ctx context.Context, mem memory.Allocator, values arrow.Array) (arrow.
 	if err != nil {
 		return nil, err
 	}
-	offsets, valid := make([]int64, len(c.assets)+1), make([]bool, len(c.assets))
+	offsets, valid := make([]int64, len(c.assets)+1), make([]byte, len(c.assets))
 	for i := range c.assets {
 		a := &c.assets[i]
 		size := int64(len(a.data))
@@ -63,7 +63,9 @@ func Read(ctx context.Context, mem memory.Allocator, values arrow.Array) (arrow.
 		if size > maxBatchBytes-offsets[i] {
 			return nil, failure.Invalid.Errorf("the assets of a batch of %d rows pass the limit of %d GiB: lower read.batch_size", values.Len(), maxBatchBytes>>30)
 		}
-		offsets[i+1], valid[i] = offsets[i]+size, a.form != null
+		if offsets[i+1] = offsets[i] + size; a.form != null {
+			valid[i] = 1
+		}
 	}
 
 	mem = arrowx.OrDefault(mem)
@@ -75,9 +77,8 @@ func Read(ctx context.Context, mem memory.Allocator, values arrow.Array) (arrow.
 		data.Release()
 		return nil, err
 	}
-	validity, nulls := bitmap(mem, valid)
-	buffers := []*memory.Buffer{validity, offsetBuffer[int64](mem, offsets), data}
-	return c.assemble(mem, newArray(arrow.BinaryTypes.LargeBinary, len(valid), nulls, buffers, nil)), nil
+	buffers := []*memory.Buffer{arrowx.NewBitmap(mem, valid, 1), offsetBuffer[int64](mem, offsets), data}
+	return c.assemble(mem, newArray(arrow.BinaryTypes.LargeBinary, valid, buffers, nil)), nil
 }
 
 func measureFiles(ctx context.Context, assets []asset) (map[string]*sourceFile, error) {

@@ -4,6 +4,7 @@
 package literal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -95,14 +96,11 @@ func Bool(text string) (value, ok bool) {
 	return value, value || text == "0" || strings.EqualFold(text, "false")
 }
 
-var truthWords = map[string]bool{"t": true, "yes": true, "y": true, "on": true, "f": false, "no": false, "n": false, "off": false}
+var truthWords = map[string]string{"t": "1", "yes": "1", "y": "1", "on": "1", "f": "0", "no": "0", "n": "0", "off": "0"}
 
 // Truth is [Bool] with SQL's other words. A file cannot use them, since there "n" or "no" may mean anything.
 func Truth(text string) (value, ok bool) {
-	if value, ok = Bool(text); !ok {
-		value, ok = truthWords[strings.ToLower(text)]
-	}
-	return value, ok
+	return Bool(cmp.Or(truthWords[strings.ToLower(text)], text))
 }
 
 // IsText reports whether any text is a value of the type.

@@ -106,9 +106,8 @@ func splitExponent(text string) (mantissa string, exponent int, ok bool) {
 }
 
 // Nearest parses a number, and rounds it to a float of 32 or 64 bits.
-func Nearest(text string, bits int) (float64, bool) { return nearest(text, Classify(text), bits) }
-
-func nearest(text string, shape Number, bits int) (float64, bool) {
+func Nearest(text string, bits int) (float64, bool) {
+	shape := Classify(text)
 	if shape == NonFinite && strings.EqualFold(cutSign(text), "nan") {
 		return math.NaN(), true
 	}
@@ -119,9 +118,8 @@ func nearest(text string, shape Number, bits int) (float64, bool) {
 // Float is [Nearest], but refuses an integer that would lose digits.
 func Float(text string, bits int) (float64, bool) {
 	const alwaysExact = 1 << 24
-	shape := Classify(text)
-	value, ok := nearest(text, shape, bits)
-	if ok && shape == Integer && math.Abs(value) >= alwaysExact {
+	value, ok := Nearest(text, bits)
+	if ok && math.Abs(value) >= alwaysExact && Classify(text) == Integer {
 		// JavaScript writes a large float as its shortest digits, padded with zeros.
 		digits := strings.TrimLeft(cutSign(text), "0")
 		return value, digits == strconv.FormatFloat(math.Abs(value), 'f', 0, bits) || digits == strconv.FormatFloat(math.Abs(value), 'f', -1, bits)

@@ -108,21 +108,21 @@ type ipcBatches struct {
 
 func (f ipcFile) open(spans []Span, mem memory.Allocator) (_ *ipcBatches, err error) {
 	defer recoverDamage(&err)
-	b, section := &ipcBatches{in: f.in, views: viewCounts{dictionaries: map[int64]int{}}}, io.NewSectionReader(f.in, 0, f.in.Size)
+	b, section := &ipcBatches{in: f.in, views: viewCounts{}}, io.NewSectionReader(f.in, 0, f.in.Size)
 	options := []ipc.Option{
 		ipc.WithAllocator(boundedAllocator{mem, f.in.Size}), ipc.WithEnsureNativeEndian(true),
 		ipc.WithBodySizeLimit(f.in.Size), ipc.WithMetadataSizeLimit(min(f.in.Size, maxMetadataBytes)),
 	}
 	if f.isStream {
 		buffered := bufio.NewReaderSize(section, int(min(f.in.Size, ipcBufferBytes)))
-		b.messages = &checkedMessages{ipc.NewMessageReader(buffered, options...), f.in, section, buffered, &b.views}
+		b.messages = &checkedMessages{ipc.NewMessageReader(buffered, options...), f.in, section, buffered, b.views}
 		if b.stream, err = ipc.NewReaderFromMessageReader(b.messages, options...); err != nil {
 			return nil, fmt.Errorf("not an Arrow IPC file or stream: %w", err)
 		}
 		b.schema = b.stream.Schema()
 		return b, nil
 	}
-	if b.blocks, err = checkFooter(f.in, &b.views); err != nil {
+	if b.blocks, err = checkFooter(f.in, b.views); err != nil {
 		return nil, err
 	}
 	if b.remaining, err = indices(spans, len(b.blocks)); err != nil {
@@ -168,7 +168,7 @@ func (b *ipcBatches) decode() (_ arrow.RecordBatch, err error) {
 		}
 		index := b.remaining[0]
 		b.remaining = b.remaining[1:]
-		if err := checkMessageAt(b.in, b.blocks[index].offset, &b.views); err != nil {
+		if err := checkMessageAt(b.in, b.blocks[index].offset, b.views); err != nil {
 			return nil, err
 		}
 		return b.file.RecordBatchAt(index)

@@ -26,6 +26,7 @@ const (
 	blockBytes = 24 // an offset, a metadata length with padding, and a body length
 
 	binaryViewType, stringViewType = 23, 24
+	recordBatch                    = -1 << 63
 )
 
 var errCounts = errors.New("the metadata lists more than it can hold")
@@ -58,16 +59,13 @@ func (t flatTable) vector(field int) (flatbuffers.UOffsetT, int) {
 	return t.Vector(offset), t.VectorLen(offset)
 }
 
-// viewCounts says how many arrays of views each kind of batch has. The decoder reads a number of buffers
-// for each, even past the end of the batch's list of them.
-type viewCounts struct {
-	batch        int
-	dictionaries map[int64]int
-}
+// viewCounts says how many arrays of views a batch has, by its dictionary's ID or else under recordBatch.
+// The decoder reads a number of buffers for each, even past the end of the batch's list of them.
+type viewCounts map[int64]int
 
 // checkFields walks a schema or a field, and returns its children's views outside dictionaries.
 // The budget ends a walk through fields that contain themselves.
-func (t flatTable) checkFields(children, metadata int, budget *int, dictionaries map[int64]int) (views int) {
+func (t flatTable) checkFields(children, metadata int, budget *int, dictionaries viewCounts) (views int) {
 	t.vector(metadata)
 	start, count := t.vector(children)
 	if *budget -= 4 * count; *budget < 0 {
@@ -92,9 +90,10 @@ func (t flatTable) checkFields(children, metadata int, budget *int, dictionaries
 // id is that of a dictionary's encoding or batch.
 func (t flatTable) id() int64 { return t.GetInt64Slot(4+2*dictionaryID, 0) }
 
-func (t flatTable) checkSchema(views *viewCounts) {
+func (t flatTable) checkSchema(views viewCounts) {
 	budget := len(t.Bytes)
-	views.batch = max(views.batch, t.checkFields(schemaFields, schemaMetadata, &budget, views.dictionaries))
+	own := t.checkFields(schemaFields, schemaMetadata, &budget, views)
+	views[recordBatch] = max(views[recordBatch], own)
 }
 
 func (t flatTable) checkBatch(views int) {
@@ -112,7 +111,7 @@ func (t flatTable) checkBatch(views int) {
 
 // checkMessageAt checks the message that starts at offset. It leaves the end of a stream, and a length that is
 // out of bounds, to the decoder.
-func checkMessageAt(in Input, offset int64, views *viewCounts) (err error) {
+func checkMessageAt(in Input, offset int64, views viewCounts) (err error) {
 	defer recoverDamage(&err)
 	prefix := make([]byte, 8)
 	if offset < 0 || in.Size-offset < int64(len(prefix)) {
@@ -139,9 +138,9 @@ func checkMessageAt(in Input, offset int64, views *viewCounts) (err error) {
 		message.child(messageHeader).checkSchema(views)
 	case ipc.MessageDictionaryBatch:
 		header := message.child(messageHeader)
-		header.child(dictionaryBatch).checkBatch(views.dictionaries[header.id()])
+		header.child(dictionaryBatch).checkBatch(views[header.id()])
 	case ipc.MessageRecordBatch:
-		message.child(messageHeader).checkBatch(views.batch)
+		message.child(messageHeader).checkBatch(views[recordBatch])
 	}
 	return nil
 }
@@ -150,7 +149,7 @@ func checkMessageAt(in Input, offset int64, views *viewCounts) (err error) {
 type block struct{ offset, bytes int64 }
 
 // checkFooter checks the schema and the dictionaries, and returns the record batches.
-func checkFooter(in Input, views *viewCounts) (_ []block, err error) {
+func checkFooter(in Input, views viewCounts) (_ []block, err error) {
 	defer recoverDamage(&err)
 	tail := make([]byte, 4+len(ipc.Magic))
 	if _, err := in.ReadAt(tail, max(0, in.Size-int64(len(tail)))); err != nil {
@@ -193,7 +192,7 @@ type checkedMessages struct {
 	in       Input
 	section  *io.SectionReader
 	buffered *bufio.Reader
-	views    *viewCounts
+	views    viewCounts
 }
 
 func (c *checkedMessages) Message() (*ipc.Message, error) {

@@ -39,9 +39,8 @@ func cellType(cell string) arrow.DataType {
 		return arrow.FixedWidthTypes.Boolean
 	}
 	instant, ok := literal.ParseInstant(cell)
-	ok = ok && !instant.IsUnusual && !instant.IsRounded
 	switch needsNanos := instant.Nanosecond()%1000 != 0; {
-	case !ok:
+	case !ok, instant.IsUnusual, instant.IsRounded:
 		return arrow.BinaryTypes.String
 	case !instant.HasTime:
 		return arrow.FixedWidthTypes.Date32

@@ -58,9 +58,7 @@ func (b Bits) And(other Bits) Bits {
 		return b
 	}
 	out := make(Bits, len(b))
-	for i, word := range b {
-		out[i] = word & other[i]
-	}
+	bitutil.BitmapAnd(b.bytes(), other.bytes(), 0, 0, out.bytes(), 0, int64(64*len(b)))
 	return out
 }
 
@@ -70,9 +68,7 @@ func (b Bits) Or(other Bits) Bits {
 		return nil
 	}
 	out := make(Bits, len(b))
-	for i, word := range b {
-		out[i] = word | other[i]
-	}
+	bitutil.BitmapOr(b.bytes(), other.bytes(), 0, 0, out.bytes(), 0, int64(64*len(b)))
 	return out
 }
 

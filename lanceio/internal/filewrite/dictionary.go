@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
@@ -64,7 +65,7 @@ func (s *dictionarySource) bind(data arrow.ArrayData) (bitmap.View, error) {
 	if s.entryValid, err = s.entries.bind(data.Dictionary()); err != nil {
 		return bitmap.View{}, err
 	}
-	s.indices = bufferBytes(data, 1)[data.Offset()*s.indexFormat.Width:]
+	s.indices = arrowx.BufferBytes(data, 1)[data.Offset()*s.indexFormat.Width:]
 	s.entryCount = min(data.Dictionary().Len(), s.capacity)
 	s.entryBytes = s.entries.size(0, s.entryCount)
 

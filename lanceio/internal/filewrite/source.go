@@ -3,6 +3,7 @@ package filewrite
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 )
@@ -74,9 +75,9 @@ func (s *fixedSource) bind(data arrow.ArrayData) (bitmap.View, error) {
 		s.itemValid = append(s.itemValid, bitmap.View{Bits: bitmap.Validity(data).Bits, Offset: first})
 	}
 	if s.format.Bools {
-		s.bools = bitmap.View{Bits: bufferBytes(data, 1), Offset: first}
+		s.bools = bitmap.View{Bits: arrowx.BufferBytes(data, 1), Offset: first}
 	} else {
-		s.data = bufferBytes(data, 1)[first*(s.format.Width/s.format.Items(len(s.format.Dims))):]
+		s.data = arrowx.BufferBytes(data, 1)[first*(s.format.Width/s.format.Items(len(s.format.Dims))):]
 	}
 	return valid, nil
 }
@@ -141,7 +142,7 @@ func (s *variableSource) bind(data arrow.ArrayData) (bitmap.View, error) {
 		*s = variableSource{}
 		return bitmap.View{}, nil
 	}
-	s.offsets, s.data = offsetsOf(data), bufferBytes(data, 2)
+	s.offsets, s.data = offsetsOf(data), arrowx.BufferBytes(data, 2)
 	return bitmap.Validity(data), nil
 }
 

@@ -3,19 +3,11 @@ package filewrite
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 )
 
-// The types here read the parts of an Arrow array by slot, counting from the array's own offset.
-
-func bufferBytes(data arrow.ArrayData, i int) []byte {
-	if buffers := data.Buffers(); i < len(buffers) && buffers[i] != nil {
-		return buffers[i].Bytes()
-	}
-	return nil
-}
-
-// offsets are the bounds of lists or strings, in one of two widths.
+// offsets are the bounds of lists or strings, in one of two widths. Slots count from the array's own offset.
 type offsets struct {
 	narrow []int32
 	wide   []int64
@@ -26,9 +18,9 @@ func offsetsOf(data arrow.ArrayData) offsets {
 		return offsets{narrow: []int32{0}}
 	}
 	if data.DataType().Layout().Buffers[1].ByteWidth == 8 {
-		return offsets{wide: page.View[int64](bufferBytes(data, 1))[data.Offset():]}
+		return offsets{wide: page.View[int64](arrowx.BufferBytes(data, 1))[data.Offset():]}
 	}
-	return offsets{narrow: page.View[int32](bufferBytes(data, 1))[data.Offset():]}
+	return offsets{narrow: page.View[int32](arrowx.BufferBytes(data, 1))[data.Offset():]}
 }
 
 func (o *offsets) at(i int) int {

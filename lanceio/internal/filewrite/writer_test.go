@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/arrowx"
 	"github.com/lanceflow/lanceflow/internal/failure"
 	"github.com/lanceflow/lanceflow/internal/oracle"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
@@ -147,7 +148,7 @@ func TestABatchMayBeOverwrittenOnceWritten(t *testing.T) {
 
 func wipe(data arrow.ArrayData) {
 	for i := range data.Buffers() {
-		clear(bufferBytes(data, i))
+		clear(arrowx.BufferBytes(data, i))
 	}
 	for _, child := range data.Children() {
 		wipe(child)

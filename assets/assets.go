@@ -4,7 +4,7 @@ package assets
 import (
 	"context"
 
-	"github.com/lanceflow/lanceflow/internal/assetio"
+	"github.com/lanceflow/lanceflow/internal/job/assetio"
 )
 
 // Ref locates one asset: Size bytes from Offset in the file at Path.

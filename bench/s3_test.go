@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
 )
 
 var (

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/oracle"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 )
 
 func csvJob(t *testing.T, content string) job { return job{uri: writeFiles(t, "a.csv", content)} }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/literal"
 )
 
 const (

@@ -17,9 +17,9 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/discover"
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
-	"github.com/lanceflow/lanceflow/dataset/internal/text"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/sourceformat"
+	"github.com/lanceflow/lanceflow/dataset/internal/textfile"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 )
 
 // Options steers [Open]. The zero value suits most sources.
@@ -122,7 +122,7 @@ func (d *Dataset) addFiles(files []discover.File, options Options) (err error) {
 	}
 	if options.Schema != nil && d.origin.format.isText() {
 		for _, field := range options.Schema.Fields() {
-			if err := text.Check(field); err != nil {
+			if err := textfile.Check(field); err != nil {
 				return err
 			}
 		}

@@ -10,8 +10,8 @@ import (
 	"gocloud.dev/blob/memblob"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
 func TestDiscovery(t *testing.T) {

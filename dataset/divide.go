@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 const (

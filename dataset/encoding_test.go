@@ -11,8 +11,8 @@ import (
 	"gocloud.dev/blob/s3blob"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
 )
 
 func TestContentEncoding(t *testing.T) {

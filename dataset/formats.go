@@ -4,9 +4,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
-	"github.com/lanceflow/lanceflow/dataset/internal/text"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/sourceformat"
+	"github.com/lanceflow/lanceflow/dataset/internal/textfile"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 )
 
 // Format is a kind of source.
@@ -33,8 +33,8 @@ type decoder struct {
 var decoders = map[Format]decoder{
 	Parquet: {open: format.OpenParquet, unify: arrowx.Unify},
 	IPC:     {open: format.OpenIPC, unify: arrowx.Unify},
-	JSONL:   {open: text.OpenJSONL, unify: text.UnifyJSON},
-	CSV:     {open: text.OpenCSV, unify: text.UnifyCSV, untyped: arrow.BinaryTypes.String},
+	JSONL:   {open: textfile.OpenJSONL, unify: textfile.UnifyJSON},
+	CSV:     {open: textfile.OpenCSV, unify: textfile.UnifyCSV, untyped: arrow.BinaryTypes.String},
 	Lance:   {unify: arrowx.Unify}, // lanceio opens its own files
 }
 

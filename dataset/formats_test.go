@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/sourceformat"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 )
 
 func TestEveryFormatIsComplete(t *testing.T) {

@@ -9,9 +9,9 @@ import (
 	"gocloud.dev/blob/memblob"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // fourFiles has ids 0 to 399 in k=0/f0.parquet to k=3/f3.parquet, in row groups of 25.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 )
 
 func rowsOf(plan *dataset.Plan) (rows []int64) {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 )
 
 var propertySeeds = flag.Int("seeds", 1, "how many sets of files the pruning property is tried on")

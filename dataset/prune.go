@@ -11,8 +11,8 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/literal"
 )
 
 // prune returns the members whose partition values might pass the filter. No file is open yet, so the other

@@ -9,8 +9,8 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // selection is what a scan takes from each input.

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/s3test"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
 )
 
 func TestS3(t *testing.T) {

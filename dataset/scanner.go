@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // ScanOptions says which rows and columns to read. The zero value reads everything.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // planVersion is the version of the JSON of sources and shards.

@@ -13,8 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 )
 
 // The data has no NaN or negative zero, and overflows nothing: there we differ from Lance on purpose.

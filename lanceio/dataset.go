@@ -11,7 +11,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"

@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
 	"github.com/lanceflow/lanceflow/lanceio/internal/scan"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"

@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
 )
 
 const maxFileBytes = 1 << 20

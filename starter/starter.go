@@ -12,9 +12,8 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/overview"
-	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/workflows"
 )
@@ -41,8 +40,8 @@ func Start(ctx context.Context, c client.Client, p pipeline.Pipeline, options Op
 	start := client.StartWorkflowOptions{
 		ID:            p.Job(),
 		TaskQueue:     options.TaskQueue,
-		StaticSummary: overview.Summary(prepared),
-		StaticDetails: overview.Details(prepared),
+		StaticSummary: protocol.JobSummary(prepared),
+		StaticDetails: protocol.StagesTable(prepared),
 
 		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

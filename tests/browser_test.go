@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 // browser is one tab of headless Chromium, driven over its DevTools pipe. It can reach only loopback.

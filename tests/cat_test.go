@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 )
 
 func TestCatFormats(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"go.temporal.io/api/workflow/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/lanceflow/lanceflow/internal/host"
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/job/host"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/s3test"
-	"github.com/lanceflow/lanceflow/internal/storage"
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 type composeService struct {

@@ -14,8 +14,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	sdkworker "go.temporal.io/sdk/worker"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
 	"github.com/lanceflow/lanceflow/transform"

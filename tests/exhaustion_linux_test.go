@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 // longIngest has more shards than the pages that SQLite has already taken can record.

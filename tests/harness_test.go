@@ -17,7 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -64,6 +64,7 @@ type workspace struct {
 }
 
 func newWorkspace(t *testing.T) *workspace {
+	testenv.Slow(t)
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	return &workspace{t: t, dir: dir}

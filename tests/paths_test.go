@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 )
 
 // oddFolder has what a URI or a glob would read otherwise.

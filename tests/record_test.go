@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 var recordAs = flag.String("record", "", "the new folder under workflows/testdata for TestRecordHistories")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/s3test"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )

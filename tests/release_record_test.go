@@ -11,10 +11,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/oracle"
-	"github.com/lanceflow/lanceflow/internal/s3test"
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

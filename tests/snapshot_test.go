@@ -18,10 +18,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/location"
-	"github.com/lanceflow/lanceflow/internal/s3test"
-	"github.com/lanceflow/lanceflow/internal/storage"
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 // Plans and receipt keys hold absolute URIs and change stamps, and a local file's stamp cannot be restored.

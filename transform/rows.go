@@ -12,8 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/array/arreflect"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/steps/fault"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/job/steps/fatal"
 )
 
 // ErrDrop leaves a row out when a function given to [Rows] or [Expand] returns it. It is not a failure.
@@ -68,7 +68,7 @@ func overRows[In, Out any](appendResults func(context.Context, In, []Out) ([]Out
 func decodeRows[In any](batch arrow.RecordBatch) ([]In, error) {
 	wanted, err := arreflect.InferSchema[In]()
 	if err != nil {
-		return nil, fault.Contractf("cannot read rows into %s: %w", reflect.TypeFor[In](), err)
+		return nil, fatal.Contractf("cannot read rows into %s: %w", reflect.TypeFor[In](), err)
 	}
 	if wanted.NumFields() == 0 {
 		return make([]In, batch.NumRows()), nil
@@ -77,12 +77,12 @@ func decodeRows[In any](batch arrow.RecordBatch) ([]In, error) {
 	for i, field := range fields {
 		found := batch.Schema().FieldIndices(field.Name)
 		if len(found) == 0 {
-			return nil, fault.Contractf("%s wants the column %q, but the step's inputs are %s (a tag such as `arrow:\"name\"` names a field's column)",
+			return nil, fatal.Contractf("%s wants the column %q, but the step's inputs are %s (a tag such as `arrow:\"name\"` names a field's column)",
 				reflect.TypeFor[In](), field.Name, strings.Join(arrowx.FieldNames(batch.Schema()), ", "))
 		}
 		columns[i] = batch.Column(found[0])
 		if path, found := missingField(field.Type, columns[i].DataType()); found {
-			return nil, fault.Contractf("%s wants the field %q, but the column is %s (nested fields need tags too)",
+			return nil, fatal.Contractf("%s wants the field %q, but the column is %s (nested fields need tags too)",
 				reflect.TypeFor[In](), field.Name+path, arrowx.FormatType(columns[i].DataType()))
 		}
 		// A cast lets an int32 column fill a float64 field. Whatever cannot be cast is for arreflect to judge.
@@ -96,7 +96,7 @@ func decodeRows[In any](batch arrow.RecordBatch) ([]In, error) {
 	defer selected.Release()
 	rows, err := arreflect.RecordToSlice[In](selected)
 	if err != nil {
-		return nil, fault.Contractf("cannot read rows into %s: %w", reflect.TypeFor[In](), err)
+		return nil, fatal.Contractf("cannot read rows into %s: %w", reflect.TypeFor[In](), err)
 	}
 	return rows, nil
 }
@@ -133,7 +133,7 @@ func missingField(wanted, actual arrow.DataType) (path string, found bool) {
 func encodeRows[Out any](results []Out, input arrow.RecordBatch, sources []int32) (arrow.RecordBatch, error) {
 	encoded, err := arreflect.RecordFromSlice(results, nil)
 	if err != nil {
-		return nil, fault.Contractf("cannot make columns from %s: %w", reflect.TypeFor[Out](), err)
+		return nil, fatal.Contractf("cannot make columns from %s: %w", reflect.TypeFor[Out](), err)
 	}
 	defer encoded.Release()
 	fields, columns := encoded.Schema().Fields(), slices.Clone(encoded.Columns())

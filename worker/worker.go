@@ -17,8 +17,8 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/lanceflow/lanceflow/activities"
-	"github.com/lanceflow/lanceflow/internal/host"
-	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/internal/job/host"
 	"github.com/lanceflow/lanceflow/transform"
 	"github.com/lanceflow/lanceflow/workflows"
 )

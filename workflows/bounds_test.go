@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 )
 
 // The events that each thing adds to a history, when every one gets a workflow task, which is three, to itself.

@@ -3,14 +3,14 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lanceflow/lanceflow/internal/overview"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
 // update changes what the progress query and the Web UI show of a stage.
 func (j *job) update(ctx workflow.Context, position int, change func(*pipeline.StageProgress)) {
 	change(&j.progress.Stages[position])
-	workflow.SetCurrentDetails(ctx, overview.Progress(j.progress))
+	workflow.SetCurrentDetails(ctx, protocol.ProgressTable(j.progress))
 }
 
 func (j *job) stageDone(ctx workflow.Context, result pipeline.StageResult) {

@@ -6,10 +6,10 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

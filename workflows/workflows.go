@@ -11,9 +11,9 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/overview"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -49,8 +49,8 @@ func ExecuteChild(ctx workflow.Context, p pipeline.Pipeline) (pipeline.Result, e
 		return result, invalid(err)
 	}
 	options := workflow.GetChildWorkflowOptions(ctx)
-	options.StaticSummary = cmp.Or(options.StaticSummary, overview.Summary(prepared))
-	options.StaticDetails = cmp.Or(options.StaticDetails, overview.Details(prepared))
+	options.StaticSummary = cmp.Or(options.StaticSummary, protocol.JobSummary(prepared))
+	options.StaticDetails = cmp.Or(options.StaticDetails, protocol.StagesTable(prepared))
 	err = workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), Type, p).Get(ctx, &result)
 	return result, err
 }

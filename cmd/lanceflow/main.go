@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lanceflow/lanceflow/internal/cli"
+	"github.com/lanceflow/lanceflow/internal/commands/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/sourceformat"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
 const concurrency = 32

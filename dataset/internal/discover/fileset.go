@@ -8,9 +8,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/sourceformat"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
 // A set of standalone Lance files is complete once it has a manifest, and only the files listed there count.

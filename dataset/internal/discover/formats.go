@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/sourceformat"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 )
 
 var (

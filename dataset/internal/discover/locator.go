@@ -8,8 +8,8 @@ import (
 
 	"gocloud.dev/blob"
 
-	"github.com/lanceflow/lanceflow/internal/location"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
 // Locator turns URIs into stores. Given a bucket, it takes every URI for a key in that bucket.

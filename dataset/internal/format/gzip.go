@@ -3,7 +3,7 @@ package format
 import (
 	"io"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // GzipMagic starts a gzip file.

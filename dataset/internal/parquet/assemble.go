@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // assemble uses up staged rows of the columns below n, and returns the array for those that keep selects.

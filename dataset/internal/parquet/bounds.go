@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/arrow/scalar"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // Bounds returns what a row group's statistics prove about a column, or a field within structs.
@@ -34,7 +34,7 @@ func (f *File) Bounds(rowGroup int, path []string) (expr.Bounds, bool) {
 		dataType = dictionary.ValueType
 		// Arrow C++ miscounted a dictionary array's nulls, and later took its bounds from the first batch alone.
 		if f.writer.before("parquet-cpp", 11) {
-			stats = format.Statistics{Nulls: -1, NaNs: -1}
+			stats = thrift.Statistics{Nulls: -1, NaNs: -1}
 		}
 	}
 
@@ -44,7 +44,7 @@ func (f *File) Bounds(rowGroup int, path []string) (expr.Bounds, bool) {
 	case arrow.IsBaseBinary(dataType.ID()) || dataType.ID() == arrow.FIXED_SIZE_BINARY:
 		b.Min, b.Max = binaryBounds(dataType, low, high)
 		// arrow-go leaves out a batch that holds nothing but empty strings.
-		if f.writer.name == "parquet-go" && leaf.element.Type == format.ByteArray {
+		if f.writer.name == "parquet-go" && leaf.element.Type == thrift.ByteArray {
 			b.Min = nil
 		}
 	default:
@@ -77,27 +77,27 @@ func findLeaf(fields []*node, path []string) *node {
 }
 
 // storedBounds returns the encoded bounds if they were found in the order that Arrow compares by.
-func (f *File) storedBounds(leaf *node, chunk *format.Chunk, stats format.Statistics) (low, high []byte) {
+func (f *File) storedBounds(leaf *node, chunk *thrift.Chunk, stats thrift.Statistics) (low, high []byte) {
 	e := leaf.element
-	isBytes := e.Type == format.ByteArray || e.Type == format.FixedLenByteArray
-	var order format.Order
+	isBytes := e.Type == thrift.ByteArray || e.Type == thrift.FixedLenByteArray
+	var order thrift.Order
 	if len(f.footer.Orders) == len(f.leaves) {
 		order = f.footer.Orders[leaf.index]
 	}
 	switch kind := e.Logical.Kind; {
-	case e.Type == format.Int96 || kind == format.Interval || kind == format.Other: // They have no order.
+	case e.Type == thrift.Int96 || kind == thrift.Interval || kind == thrift.Other: // They have no order.
 		return nil, nil
-	case kind == format.Decimal && isBytes && f.writer.before("parquet-cpp", 4): // It got negative numbers wrong.
+	case kind == thrift.Decimal && isBytes && f.writer.before("parquet-cpp", 4): // It got negative numbers wrong.
 		return nil, nil
 	case strings.HasPrefix(f.writer.name, "fastparquet") && chunk.DictionaryOffset > 0: // It goes by the order of the categories.
 		return nil, nil
-	case order == format.FloatTotalOrder && arrow.IsFloating(leaf.field.Type.ID()):
+	case order == thrift.FloatTotalOrder && arrow.IsFloating(leaf.field.Type.ID()):
 		return stats.Min, stats.Max
-	case order != format.TypeOrder && len(f.footer.Orders) > 0:
+	case order != thrift.TypeOrder && len(f.footer.Orders) > 0:
 		return nil, nil
 	case isBytes || e.Logical.Unsigned:
 		// Signed comparison, the only kind before column orders were declared, is wrong for these.
-		if order != format.TypeOrder {
+		if order != thrift.TypeOrder {
 			return nil, nil
 		}
 	case stats.Min == nil && stats.Max == nil:
@@ -166,13 +166,13 @@ func numberBounds(leaf *node, low, high []byte) (scalar.Scalar, scalar.Scalar) {
 // decodeBound returns a new copy of a bound as Arrow lays it out, or nil if it is no value of the leaf's type.
 func decodeBound(leaf *node, stored []byte) []byte {
 	value := make([]byte, slotBytes(leaf.field.Type))
-	if leaf.element.Type == format.ByteArray {
+	if leaf.element.Type == thrift.ByteArray {
 		if convertDecimal(value, stored) != nil {
 			return nil
 		}
 		return value
 	}
-	if len(stored) != physicalWidth(leaf.element) || leaf.element.Type == format.Boolean && stored[0] > 1 {
+	if len(stored) != physicalWidth(leaf.element) || leaf.element.Type == thrift.Boolean && stored[0] > 1 {
 		return nil
 	}
 	stored = bytes.Clone(stored) // aligned
@@ -180,7 +180,7 @@ func decodeBound(leaf *node, stored []byte) []byte {
 	if convert == nil {
 		return stored
 	}
-	if l := leaf.element.Logical; l.Kind == format.Integer { // of 8 or 16 bits
+	if l := leaf.element.Logical; l.Kind == thrift.Integer { // of 8 or 16 bits
 		wide := arrow.GetData[int32](stored)[0]
 		if !l.Unsigned {
 			wide += 1 << (l.Bits - 1)

@@ -13,8 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/testenv"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 // bounds spells a field's bounds as MIN..MAX, with ? for an unknown one, and then what else it may hold.

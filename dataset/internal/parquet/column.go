@@ -12,8 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/parquet/encoding"
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // stageStep is how many entries of a list column are staged between looks at the rows and bytes.
@@ -88,7 +88,7 @@ func newColumn(leaf *node, mem memory.Allocator) *column {
 	return &column{node: leaf, mem: mem, width: physicalWidth(leaf.element), convert: conversionOf(leaf)}
 }
 
-func (c *column) open(chunk *format.Chunk, source chunkSource, w writer) {
+func (c *column) open(chunk *thrift.Chunk, source chunkSource, w writer) {
 	c.pages = pageReader{source: source, chunk: chunk, writer: w, mem: c.mem, storage: c.pages.storage}
 	c.chunkLeft = chunk.Entries
 }
@@ -197,11 +197,11 @@ func (c *column) nextPage(skippable int) (skipped int, err error) {
 		switch {
 		case err != nil:
 			return 0, err
-		case h.Kind == format.DictionaryPage:
+		case h.Kind == thrift.DictionaryPage:
 			if err := c.readDictionary(&h); err != nil {
 				return 0, err
 			}
-		case h.Kind != format.DataPage && h.Kind != format.DataPageV2 || h.Entries == 0:
+		case h.Kind != thrift.DataPage && h.Kind != thrift.DataPageV2 || h.Entries == 0:
 			c.pages.skip(&h)
 		case int64(h.Entries) > c.chunkLeft:
 			return 0, errors.New("the pages hold more values than the footer claims")
@@ -215,8 +215,8 @@ func (c *column) nextPage(skippable int) (skipped int, err error) {
 	}
 }
 
-func (c *column) readDataPage(h *format.PageHeader) error {
-	if h.Kind == format.DataPageV2 {
+func (c *column) readDataPage(h *thrift.PageHeader) error {
+	if h.Kind == thrift.DataPageV2 {
 		c.levelBytes = h.RepBytes + h.DefBytes
 	}
 	buffer, data, err := c.pages.body(h, c.levelBytes)
@@ -233,7 +233,7 @@ func (c *column) readDataPage(h *format.PageHeader) error {
 	c.repIn, c.defIn = encoding.NewLevels(rep, c.rep), encoding.NewLevels(def, c.def)
 	c.pageLeft, c.chunkLeft = h.Entries, c.chunkLeft-int64(h.Entries)
 
-	s.indexed = h.Encoding == format.RLEDictionary || h.Encoding == format.PlainDictionary
+	s.indexed = h.Encoding == thrift.RLEDictionary || h.Encoding == thrift.PlainDictionary
 	switch {
 	case s.indexed && c.width > 0:
 		s.fixed, err = encoding.NewFixedDictionary(c.dictionary.data, c.width, values)

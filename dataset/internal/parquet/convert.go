@@ -9,7 +9,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
 )
 
 // conversion turns physical values into as many Arrow values.
@@ -19,10 +19,10 @@ type conversion func(dst, src []byte) error
 func conversionOf(leaf *node) conversion {
 	from, to := physicalWidth(leaf.element), slotBytes(leaf.field.Type)
 	switch id := leaf.field.Type.ID(); {
-	case leaf.element.Type == format.Int96:
+	case leaf.element.Type == thrift.Int96:
 		unit := leaf.field.Type.(*arrow.TimestampType).Unit
 		return func(dst, src []byte) error { return convertInt96(arrow.GetData[int64](dst), src, unit) }
-	case arrow.IsDecimal(id) && leaf.element.Type == format.FixedLenByteArray:
+	case arrow.IsDecimal(id) && leaf.element.Type == thrift.FixedLenByteArray:
 		return func(dst, src []byte) error {
 			for ; len(src) > 0; dst, src = dst[to:], src[from:] {
 				if err := convertDecimal(dst[:to], src[:from]); err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 func TestTruncatedFiles(t *testing.T) {
@@ -33,7 +33,7 @@ func TestChecksums(t *testing.T) {
 // Parquet C++ once marked its version 2 pages as uncompressed, and compressed them.
 func TestPageMarkedUncompressed(t *testing.T) {
 	data := bytes.Clone(special(t, "v2"))
-	_, length, err := format.ParsePageHeader(data[len(magic):])
+	_, length, err := thrift.ParsePageHeader(data[len(magic):])
 	require.NoError(t, err)
 	const fieldIsTrue, fieldIsFalse = 0x11, 0x12
 	data[bytes.LastIndexByte(data[:len(magic)+length], fieldIsTrue)] = fieldIsFalse

@@ -9,9 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/parquet/encoding"
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // dictionary is a chunk's dictionary page.
@@ -33,11 +33,11 @@ func (d *dictionary) release() {
 	}
 }
 
-func (c *column) readDictionary(h *format.PageHeader) error {
+func (c *column) readDictionary(h *thrift.PageHeader) error {
 	if c.dictionary.buffer != nil || c.chunkLeft < c.pages.chunk.Entries {
 		return errors.New("it has a dictionary that is not its first page")
 	}
-	if h.Encoding != format.Plain && h.Encoding != format.PlainDictionary {
+	if h.Encoding != thrift.Plain && h.Encoding != thrift.PlainDictionary {
 		return encoding.Unsupported(h.Encoding)
 	}
 	buffer, data, err := c.pages.body(h, 0)
@@ -48,11 +48,11 @@ func (c *column) readDictionary(h *format.PageHeader) error {
 	d := &c.dictionary
 	smallest := c.width
 	switch c.element.Type {
-	case format.Boolean:
-		booleans, _ := encoding.NewFixed(format.Plain, format.Boolean, 1, data)
+	case thrift.Boolean:
+		booleans, _ := encoding.NewFixed(thrift.Plain, thrift.Boolean, 1, data)
 		d.data = make([]byte, min(h.Entries, 8*len(data)))
 		return booleans.Read(d.data)
-	case format.ByteArray:
+	case thrift.ByteArray:
 		smallest = 4
 	}
 	if h.Entries*smallest > len(data) {
@@ -63,7 +63,7 @@ func (c *column) readDictionary(h *format.PageHeader) error {
 		return nil
 	}
 	d.spans = make([]encoding.Span, h.Entries)
-	values, _ := encoding.NewSpans(format.Plain, data)
+	values, _ := encoding.NewSpans(thrift.Plain, data)
 	if err := values.Read(d.spans); err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 const (
@@ -30,9 +30,9 @@ type File struct {
 	source  io.ReaderAt
 	name    string
 	dataEnd int64 // where the footer starts
-	footer  *format.Footer
+	footer  *thrift.Footer
 	writer  writer
-	stored  *format.StoredField
+	stored  *thrift.StoredField
 	rows    int64
 
 	schema  *arrow.Schema
@@ -60,14 +60,14 @@ func (f *File) open(size int64) error {
 	if err != nil {
 		return err
 	}
-	if f.footer, err = format.ParseFooter(data); err != nil {
+	if f.footer, err = thrift.ParseFooter(data); err != nil {
 		return fmt.Errorf("damaged Parquet footer: %w", err)
 	}
 	f.writer = parseWriter(f.footer.CreatedBy)
-	f.stored = &format.StoredField{Keys: f.footer.Keys, Values: f.footer.Values}
+	f.stored = &thrift.StoredField{Keys: f.footer.Keys, Values: f.footer.Values}
 	for i, key := range f.footer.Keys {
-		if key == format.StoredSchemaKey {
-			if f.stored, err = format.ParseStored(f.footer.Values[i]); err != nil {
+		if key == thrift.StoredSchemaKey {
+			if f.stored, err = thrift.ParseStored(f.footer.Values[i]); err != nil {
 				return err
 			}
 		}

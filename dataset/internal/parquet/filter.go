@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // Filter drops rows before the columns that it does not need are built.

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
 )
 
 // smallFiles returns the special files that are small enough to mutate well.
@@ -53,21 +53,21 @@ func FuzzThrift(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if footer, err := format.ParseFooter(data); err == nil {
+		if footer, err := thrift.ParseFooter(data); err == nil {
 			require.NotNil(t, footer)
 		}
-		if root, err := format.ParseStored(base64.StdEncoding.EncodeToString(data)); err == nil {
+		if root, err := thrift.ParseStored(base64.StdEncoding.EncodeToString(data)); err == nil {
 			require.NotNil(t, root)
 		}
-		header, length, err := format.ParsePageHeader(data)
+		header, length, err := thrift.ParsePageHeader(data)
 		if err != nil {
 			return
 		}
 		// The reader fetches more when a header is cut short, so a header must end exactly where it says.
-		again, _, err := format.ParsePageHeader(data[:length:length])
+		again, _, err := thrift.ParsePageHeader(data[:length:length])
 		require.NoError(t, err)
 		require.Equal(t, header, again)
-		_, _, err = format.ParsePageHeader(data[:length-1])
+		_, _, err = thrift.ParsePageHeader(data[:length-1])
 		require.Error(t, err)
 	})
 }

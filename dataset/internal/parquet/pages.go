@@ -9,9 +9,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/parquet/encoding"
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 var errChunkEnds = errors.New("the pages end before the footer's count of values")
 
 // chunkRange locates a chunk's pages.
-func (f *File) chunkRange(c *format.Chunk) (start, end int64, err error) {
+func (f *File) chunkRange(c *thrift.Chunk) (start, end int64, err error) {
 	switch {
 	case c.Encrypted:
 		return 0, 0, failure.Unsupported.Errorf("encrypted columns are not supported")
@@ -48,17 +48,17 @@ func (f *File) chunkRange(c *format.Chunk) (start, end int64, err error) {
 // pageReader splits a chunk into pages. After each header comes one call of body or skip.
 type pageReader struct {
 	source  chunkSource
-	chunk   *format.Chunk
+	chunk   *thrift.Chunk
 	writer  writer
 	mem     memory.Allocator
 	ahead   []byte // read from source and not used yet
 	storage []byte // of ahead
 }
 
-func (p *pageReader) header() (format.PageHeader, error) {
+func (p *pageReader) header() (thrift.PageHeader, error) {
 	for {
 		unread := p.source.unread()
-		h, n, err := format.ParsePageHeader(p.ahead)
+		h, n, err := thrift.ParsePageHeader(p.ahead)
 		switch {
 		case err == nil && h.Bytes > len(p.ahead)-n+unread:
 			return h, fmt.Errorf("a page of %d bytes passes the end of its column", h.Bytes)
@@ -67,7 +67,7 @@ func (p *pageReader) header() (format.PageHeader, error) {
 			return h, nil
 		case unread == 0 && len(p.ahead) == 0:
 			return h, errChunkEnds
-		case !errors.Is(err, format.ErrShort) || unread == 0 || len(p.ahead) > maxHeaderBytes:
+		case !errors.Is(err, thrift.ErrShort) || unread == 0 || len(p.ahead) > maxHeaderBytes:
 			return h, fmt.Errorf("damaged page header: %w", err)
 		}
 		have := len(p.ahead)
@@ -80,7 +80,7 @@ func (p *pageReader) header() (format.PageHeader, error) {
 	}
 }
 
-func (p *pageReader) skip(h *format.PageHeader) {
+func (p *pageReader) skip(h *thrift.PageHeader) {
 	n := min(h.Bytes, len(p.ahead))
 	p.ahead = p.ahead[n:]
 	p.source.skip(h.Bytes - n)
@@ -94,7 +94,7 @@ func newPage(mem memory.Allocator, padding, size int) (*memory.Buffer, []byte) {
 
 // body returns a page's uncompressed bytes, and the buffer that owns them.
 // The byte at position aligned starts a cache line.
-func (p *pageReader) body(h *format.PageHeader, aligned int) (*memory.Buffer, []byte, error) {
+func (p *pageReader) body(h *thrift.PageHeader, aligned int) (*memory.Buffer, []byte, error) {
 	codec, size := encoding.Codec(p.chunk.Codec), h.UncompressedBytes
 	plain := h.RepBytes + h.DefBytes // what precedes the compressed part
 	switch {
@@ -148,14 +148,14 @@ func (p *pageReader) decompress(codec encoding.Codec, dst []byte, compressed int
 }
 
 // splitPage returns the three sections of a data page.
-func splitPage(h *format.PageHeader, data []byte, leaf *node) (rep, def, values []byte, err error) {
-	if h.Kind == format.DataPageV2 {
+func splitPage(h *thrift.PageHeader, data []byte, leaf *node) (rep, def, values []byte, err error) {
+	if h.Kind == thrift.DataPageV2 {
 		return data[:h.RepBytes], data[h.RepBytes:][:h.DefBytes], data[h.RepBytes+h.DefBytes:], nil
 	}
-	cut := func(highest uint8, layout format.Encoding) (section []byte) {
+	cut := func(highest uint8, layout thrift.Encoding) (section []byte) {
 		switch {
 		case highest == 0 || err != nil:
-		case layout != format.RLE:
+		case layout != thrift.RLE:
 			err = encoding.Unsupported(layout)
 		default:
 			section, data, err = encoding.CutPrefixed(data)

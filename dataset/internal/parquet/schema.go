@@ -8,8 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // maxDepth keeps levels below 128.
@@ -33,17 +33,17 @@ type node struct {
 	children []*node
 	leaves   []*node // all below it; a leaf holds itself
 
-	element *format.Element // of a leaf
+	element *thrift.Element // of a leaf
 	index   int             // of a leaf, among the chunks of a row group
 }
 
 // branch is an element of the Parquet schema with its children.
 type branch struct {
-	*format.Element
+	*thrift.Element
 	children []branch
 }
 
-func growBranch(elements *[]format.Element, depth int) (branch, error) {
+func growBranch(elements *[]thrift.Element, depth int) (branch, error) {
 	if len(*elements) == 0 {
 		return branch{}, errors.New("damaged Parquet footer: the schema is cut short")
 	}
@@ -52,7 +52,7 @@ func growBranch(elements *[]format.Element, depth int) (branch, error) {
 	}
 	b := branch{Element: &(*elements)[0]}
 	*elements = (*elements)[1:]
-	if depth > 0 && (!utf8.ValidString(b.Name) || b.Repetition < format.Required || b.Repetition > format.Repeated) {
+	if depth > 0 && (!utf8.ValidString(b.Name) || b.Repetition < thrift.Required || b.Repetition > thrift.Repeated) {
 		return branch{}, fmt.Errorf("damaged Parquet footer: field %q has an invalid name or repetition", b.Name)
 	}
 	for range b.Children {
@@ -67,14 +67,14 @@ func growBranch(elements *[]format.Element, depth int) (branch, error) {
 
 // hints refine a field's type: what the writer stored, never nil, and what the user declared.
 type hints struct {
-	stored   *format.StoredField
+	stored   *thrift.StoredField
 	declared arrow.DataType
 }
 
 // child finds the hints of the field at position i. An empty name matches any.
 func (h hints) child(i int, name string) hints {
-	child := hints{stored: &format.StoredField{}}
-	if j := findField(h.stored.Children, i, name, func(f *format.StoredField) string { return f.Name }); j >= 0 {
+	child := hints{stored: &thrift.StoredField{}}
+	if j := findField(h.stored.Children, i, name, func(f *thrift.StoredField) string { return f.Name }); j >= 0 {
 		child.stored = h.stored.Children[j]
 	}
 	if nested, ok := h.declared.(arrow.NestedType); ok {
@@ -124,7 +124,7 @@ func userMetadata(keys, values []string) arrow.Metadata {
 	if len(keys) == 0 {
 		return arrow.Metadata{}
 	}
-	seen := map[string]bool{format.StoredSchemaKey: true, "PARQUET:field_id": true}
+	seen := map[string]bool{thrift.StoredSchemaKey: true, "PARQUET:field_id": true}
 	var keptKeys, keptValues []string
 	for i, key := range keys {
 		if !seen[key] && utf8.ValidString(key) {
@@ -150,9 +150,9 @@ func fieldNode(b branch, at place, h hints) (*node, error) {
 	}
 	at.path += b.Name
 	switch b.Repetition {
-	case format.Optional:
+	case thrift.Optional:
 		at.def++
-	case format.Repeated:
+	case thrift.Repeated:
 		item, err := valueNode(b, at.items(), h.child(0, ""))
 		if err != nil {
 			return nil, err
@@ -161,7 +161,7 @@ func fieldNode(b branch, at place, h hints) (*node, error) {
 	}
 	n, err := valueNode(b, at, h)
 	if err == nil {
-		n.field.Nullable = n.field.Nullable || b.Repetition == format.Optional
+		n.field.Nullable = n.field.Nullable || b.Repetition == thrift.Optional
 	}
 	return n, err
 }
@@ -171,11 +171,11 @@ func valueNode(b branch, at place, h hints) (n *node, err error) {
 	switch kind := b.Logical.Kind; {
 	case len(b.children) == 0:
 		n, err = leafNode(b.Element, at, h)
-	case kind != format.List && kind != format.Map:
+	case kind != thrift.List && kind != thrift.Map:
 		n, err = structNode(b, at, h)
-	case len(b.children) != 1 || b.children[0].Repetition != format.Repeated:
+	case len(b.children) != 1 || b.children[0].Repetition != thrift.Repeated:
 		err = fmt.Errorf("column %q: a list or map must hold one repeated field", at.path)
-	case kind == format.List:
+	case kind == thrift.List:
 		n, err = listNode(b, at, h)
 	default:
 		n, err = mapNode(b.children[0], at, h)
@@ -214,7 +214,7 @@ func structNode(b branch, at place, h hints) (_ *node, err error) {
 // listNode follows the format's rules for the layouts of older writers, in which the repeated field is itself the item.
 func listNode(b branch, at place, h hints) (*node, error) {
 	repeated, convert := b.children[0], valueNode
-	if len(repeated.children) == 1 && repeated.children[0].Repetition != format.Repeated &&
+	if len(repeated.children) == 1 && repeated.children[0].Repetition != thrift.Repeated &&
 		repeated.Name != "array" && repeated.Name != b.Name+"_tuple" {
 		repeated, convert = repeated.children[0], fieldNode
 	}

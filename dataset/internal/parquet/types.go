@@ -5,15 +5,15 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // maxFixedLength limits what one null can cost.
 const maxFixedLength = 256 << 20
 
-func leafNode(e *format.Element, at place, h hints) (*node, error) {
-	if e.Type == format.Group {
+func leafNode(e *thrift.Element, at place, h hints) (*node, error) {
+	if e.Type == thrift.Group {
 		return nil, failure.Unsupported.Errorf("column %q: a struct without fields is not supported", at.path)
 	}
 	dataType := physicalType(e)
@@ -32,25 +32,25 @@ func leafNode(e *format.Element, at place, h hints) (*node, error) {
 	return n, nil
 }
 
-var extensionNames = map[format.Kind]string{format.UUID: "arrow.uuid", format.JSON: "arrow.json"}
+var extensionNames = map[thrift.Kind]string{thrift.UUID: "arrow.uuid", thrift.JSON: "arrow.json"}
 
-func physicalType(e *format.Element) arrow.DataType {
+func physicalType(e *thrift.Element) arrow.DataType {
 	switch e.Type {
-	case format.Boolean:
+	case thrift.Boolean:
 		return arrow.FixedWidthTypes.Boolean
-	case format.Int32:
+	case thrift.Int32:
 		return arrow.PrimitiveTypes.Int32
-	case format.Int64:
+	case thrift.Int64:
 		return arrow.PrimitiveTypes.Int64
-	case format.Int96:
+	case thrift.Int96:
 		return &arrow.TimestampType{Unit: arrow.Nanosecond}
-	case format.Float:
+	case thrift.Float:
 		return arrow.PrimitiveTypes.Float32
-	case format.Double:
+	case thrift.Double:
 		return arrow.PrimitiveTypes.Float64
-	case format.ByteArray:
+	case thrift.ByteArray:
 		return arrow.BinaryTypes.Binary
-	case format.FixedLenByteArray:
+	case thrift.FixedLenByteArray:
 		if e.Length > 0 && e.Length <= maxFixedLength {
 			return &arrow.FixedSizeBinaryType{ByteWidth: e.Length}
 		}
@@ -59,39 +59,39 @@ func physicalType(e *format.Element) arrow.DataType {
 }
 
 // physicalWidth is the size of a decoded value before conversion, or 0 for a byte array.
-func physicalWidth(e *format.Element) int {
+func physicalWidth(e *thrift.Element) int {
 	return [...]int{1, 4, 8, 12, 4, 8, 0, e.Length}[e.Type]
 }
 
 // logicalType returns nil if the annotation cannot apply to the physical type.
-func logicalType(e *format.Element, physical arrow.DataType) arrow.DataType {
+func logicalType(e *thrift.Element, physical arrow.DataType) arrow.DataType {
 	l := e.Logical
-	isInt32, isInt64, isBytes := e.Type == format.Int32, e.Type == format.Int64, e.Type == format.ByteArray
-	isFixed := e.Type == format.FixedLenByteArray
+	isInt32, isInt64, isBytes := e.Type == thrift.Int32, e.Type == thrift.Int64, e.Type == thrift.ByteArray
+	isFixed := e.Type == thrift.FixedLenByteArray
 	switch kind := l.Kind; {
-	case kind == format.None, kind == format.Other, kind == format.Enum, kind == format.BSON, kind == format.Interval,
-		kind == format.UUID && isFixed && e.Length == 16, e.Type == format.Int96:
+	case kind == thrift.None, kind == thrift.Other, kind == thrift.Enum, kind == thrift.BSON, kind == thrift.Interval,
+		kind == thrift.UUID && isFixed && e.Length == 16, e.Type == thrift.Int96:
 		return physical
-	case kind == format.Null:
+	case kind == thrift.Null:
 		return arrow.Null
-	case (kind == format.String || kind == format.JSON) && isBytes:
+	case (kind == thrift.String || kind == thrift.JSON) && isBytes:
 		return arrow.BinaryTypes.String
-	case kind == format.Integer && (isInt32 && l.Bits < 64 || isInt64 && l.Bits == 64):
+	case kind == thrift.Integer && (isInt32 && l.Bits < 64 || isInt64 && l.Bits == 64):
 		return integerType(l.Bits, l.Unsigned)
-	case kind == format.Float16 && isFixed && e.Length == 2:
+	case kind == thrift.Float16 && isFixed && e.Length == 2:
 		return arrow.FixedWidthTypes.Float16
-	case kind == format.Date && isInt32:
+	case kind == thrift.Date && isInt32:
 		return arrow.FixedWidthTypes.Date32
-	case kind == format.Time && isInt32 && l.Unit == arrow.Millisecond:
+	case kind == thrift.Time && isInt32 && l.Unit == arrow.Millisecond:
 		return arrow.FixedWidthTypes.Time32ms
-	case kind == format.Time && isInt64 && l.Unit > arrow.Millisecond:
+	case kind == thrift.Time && isInt64 && l.Unit > arrow.Millisecond:
 		return &arrow.Time64Type{Unit: l.Unit}
-	case kind == format.Timestamp && isInt64 && l.Unit != arrow.Second:
+	case kind == thrift.Timestamp && isInt64 && l.Unit != arrow.Second:
 		if l.UTC {
 			return &arrow.TimestampType{Unit: l.Unit, TimeZone: "UTC"}
 		}
 		return &arrow.TimestampType{Unit: l.Unit}
-	case kind == format.Decimal && (isInt32 || isInt64 || isBytes || isFixed) && l.Scale >= 0 && l.Scale <= l.Precision:
+	case kind == thrift.Decimal && (isInt32 || isInt64 || isBytes || isFixed) && l.Scale >= 0 && l.Scale <= l.Precision:
 		if l.Precision >= 1 && l.Precision <= 38 {
 			return &arrow.Decimal128Type{Precision: int32(l.Precision), Scale: int32(l.Scale)}
 		}
@@ -112,9 +112,9 @@ func integerType(bits int, unsigned bool) arrow.DataType {
 
 // refine restores what pyarrow restores from the stored schema, except for the types that Lance
 // lacks: views stay plain strings, binary and lists, and narrow decimals stay decimal128.
-func refine(dataType arrow.DataType, e *format.Element, h hints) arrow.DataType {
+func refine(dataType arrow.DataType, e *thrift.Element, h hints) arrow.DataType {
 	stored := h.stored
-	if declared, ok := h.declared.(*arrow.TimestampType); ok && e.Type == format.Int96 {
+	if declared, ok := h.declared.(*arrow.TimestampType); ok && e.Type == thrift.Int96 {
 		return &arrow.TimestampType{Unit: declared.Unit}
 	}
 	if stored.IndexBits != 0 {

@@ -10,9 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/parquet/encoding"
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 var errNotUTF8 = errors.New("a string is not valid UTF-8; store such data as binary")
@@ -25,7 +25,7 @@ func (c *column) takeFixed(values int, keep selection, s slots) (arrow.ArrayData
 			return s.data(c.field, nil, borrowed), nil
 		}
 	}
-	width, isBoolean := c.entryBytes(), c.element.Type == format.Boolean
+	width, isBoolean := c.entryBytes(), c.element.Type == thrift.Boolean
 	out := arrowx.NewDirtyBuffer(c.mem, s.length*width)
 	defer out.Release()
 	physical, indirect := out.Bytes(), keep != nil || c.convert != nil

@@ -13,8 +13,8 @@ import (
 
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/literal"
 )
 
 // A conversion returns the vector that it will fill, and a function that converts

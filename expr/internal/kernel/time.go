@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/foundation/literal"
 )
 
 func isUTC(t *arrow.TimestampType) bool {

@@ -11,7 +11,7 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // maxWeight limits the work per row. BETWEEN and a few others use an operand twice,

@@ -12,8 +12,8 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // newFetch returns a node that gives arrays of a type, still without its fetch function.

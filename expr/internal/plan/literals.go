@@ -12,8 +12,8 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/literal"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/literal"
 )
 
 // literalValue gives a literal the type that it has when nothing suggests another.

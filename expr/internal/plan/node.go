@@ -10,8 +10,8 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // Node is a typed expression. It does not change once it is bound.

@@ -12,7 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/expr/internal/kernel"
 	"github.com/lanceflow/lanceflow/expr/internal/syntax"
 	"github.com/lanceflow/lanceflow/expr/internal/vector"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 const maxDigits128, maxDigits256 = 38, 76

@@ -6,7 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal"
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // Load returns an array's values. The vector may share the array's memory.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/kind/columns"
 	"github.com/lanceflow/lanceflow/internal/job/kind/files"

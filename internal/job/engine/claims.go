@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
 )
 
 // claimProperty, in a transaction, says which of a stage's claims made it.

@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
 )
 
 // draft has a stage's kind check it, with what the job has done so far.

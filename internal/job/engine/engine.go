@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 )
 
 const maxLabelBytes = 160

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/transform"
@@ -224,7 +224,7 @@ func TestTagOnABranch(t *testing.T) {
 	require.Equal(t, append(idRange(0, 10), 900), l.column("copy.lance", "id"))
 
 	ontoBranch := tagged(strings.Replace(copyStage, "'~/copy.lance'", "'~/data.lance/tree/trial', 'mode': 'overwrite'", 1))
-	_ = ontoBranch.through(before("put", "/outcome/", func() { l.pylance("ds.checkout_version(('trial', None)).delete('id = 900')") })).fails("would be undone")
+	_ = ontoBranch.through(before("put", "/outcome/", func() { l.pylance("lance.dataset(ds.uri + '/tree/trial').delete('id = 900')") })).fails("would be undone")
 }
 
 func TestEveryTargetKnowsTheJob(t *testing.T) {

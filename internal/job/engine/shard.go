@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 )
 
 // RunShard makes sure that each unit of a shard has a receipt, and returns its tally.

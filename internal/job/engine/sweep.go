@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
 )
 
 // abandonAndSweep abandons a stage that cannot commit any more, and sweeps it if it is then closed.

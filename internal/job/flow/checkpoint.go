@@ -9,10 +9,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/steps"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/job/steps"
 )
 
 // checkpoint is the stored output of a span of a shard's rows, as it leaves the steps.

@@ -12,11 +12,11 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/definition"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/text"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

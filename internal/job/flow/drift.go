@@ -10,10 +10,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
-	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

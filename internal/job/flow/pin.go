@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )

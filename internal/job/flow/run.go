@@ -6,10 +6,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/steps"
 )
 
 // Writer stores one attempt's rows in the way of one kind of stage.

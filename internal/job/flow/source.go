@@ -8,10 +8,10 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/expr"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/steps"
-	"github.com/lanceflow/lanceflow/internal/text"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 

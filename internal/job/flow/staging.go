@@ -5,7 +5,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
 // stagingStore keeps a new object in a temporary file, and uploads it only if it is committed.

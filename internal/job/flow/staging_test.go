@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
 func TestStagedObjectIsUploadedOnCommit(t *testing.T) {

@@ -3,9 +3,9 @@ package kind
 import (
 	"context"
 
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/protocol"
-	"github.com/lanceflow/lanceflow/internal/steps"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/steps"
 )
 
 // Shard is one activity's work. Its JSON is stored with the plan.

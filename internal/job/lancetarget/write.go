@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )

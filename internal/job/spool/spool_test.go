@@ -8,8 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
-	"github.com/lanceflow/lanceflow/internal/storage"
 )
 
 // The value is larger than any message that Arrow's reader takes by default.

@@ -12,8 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"

@@ -13,8 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
-	"github.com/lanceflow/lanceflow/internal/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 )
 
 // seeds returns how many rounds a property test runs. LANCEFLOW_SEEDS asks for another number.

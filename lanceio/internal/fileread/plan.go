@@ -8,10 +8,10 @@ import (
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/arrays"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/bound"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/layout"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
@@ -100,11 +100,11 @@ func (p *planner) isStored(field *schema.Field) bool {
 }
 
 // eachStoredChild visits the children of a field that have columns, and makes the others read as null.
-func (p *planner) eachStoredChild(field *schema.Field, dst *vector.Vector, visit func(*schema.Field, *vector.Vector) error) error {
+func (p *planner) eachStoredChild(field *schema.Field, dst *builder.Vector, visit func(*schema.Field, *builder.Vector) error) error {
 	children := field.Children
 	if witness := p.witnesses[field]; witness != nil {
 		children = append(slices.Clone(children), witness)
-		dst.Children = append(dst.Children, vector.New(p.mem, witness.Scanned().Type))
+		dst.Children = append(dst.Children, builder.New(p.mem, witness.Scanned().Type))
 	}
 	for i, child := range children {
 		if !p.isStored(child) {
@@ -117,7 +117,7 @@ func (p *planner) eachStoredChild(field *schema.Field, dst *vector.Vector, visit
 }
 
 // leaf returns the column that holds a field's values, which must have this many rows.
-func (p *planner) leaf(field *schema.Field, dst *vector.Vector, rows int64) (*fetch.Column, error) {
+func (p *planner) leaf(field *schema.Field, dst *builder.Vector, rows int64) (*fetch.Column, error) {
 	index, _ := p.column(field)
 	stored := p.file.fieldOf[index]
 	if stored.IsBlob() != field.IsBlob() {
@@ -143,7 +143,7 @@ func (p *planner) sized(index int32, rows int64) (*fetch.Column, error) {
 }
 
 // unpack lines up the requested fields of a packed struct with those that its column stores.
-func (p *planner) unpack(field, stored *schema.Field, dst *vector.Vector) error {
+func (p *planner) unpack(field, stored *schema.Field, dst *builder.Vector) error {
 	if stored.Type.ID() != arrow.STRUCT {
 		return fault.Damaged("a column of %s is read as %s", stored.Type, field.Type)
 	}
@@ -156,7 +156,7 @@ func (p *planner) unpack(field, stored *schema.Field, dst *vector.Vector) error 
 		})
 		if i < 0 || found[i] {
 			i = len(dst.Children)
-			dst.Children = append(dst.Children, vector.New(p.mem, part.Type))
+			dst.Children = append(dst.Children, builder.New(p.mem, part.Type))
 		} else {
 			found[i] = true
 		}
@@ -173,15 +173,15 @@ func (p *planner) unpack(field, stored *schema.Field, dst *vector.Vector) error 
 	return nil
 }
 
-func isFlat(v *vector.Vector) bool {
+func isFlat(v *builder.Vector) bool {
 	items, _ := v.Innermost()
-	return items.Kind == vector.Fixed || items.Kind == vector.Bool || v.Kind == vector.Binary
+	return items.Kind == builder.Fixed || items.Kind == builder.Bool || v.Kind == builder.Binary
 }
 
 // arrays plans a field of file version 2.0 that has this many values.
-func (p *planner) arrays(field *schema.Field, dst *vector.Vector, rows int64) (starter, error) {
+func (p *planner) arrays(field *schema.Field, dst *builder.Vector, rows int64) (starter, error) {
 	index, hasColumn := p.column(field)
-	if p.isLeaf(field) && (dst.Kind != vector.Struct || field.IsBlob() || p.file.fieldOf[index].IsPacked()) {
+	if p.isLeaf(field) && (dst.Kind != builder.Struct || field.IsBlob() || p.file.fieldOf[index].IsPacked()) {
 		column, err := p.leaf(field, dst, rows)
 		open := arrays.Values(dst)
 		if field.IsBlob() {
@@ -189,10 +189,10 @@ func (p *planner) arrays(field *schema.Field, dst *vector.Vector, rows int64) (s
 		}
 		return func(rows []Range) fetch.Stream { return p.source.Scan(column, rows, open) }, err
 	}
-	if dst.Kind == vector.Struct {
+	if dst.Kind == builder.Struct {
 		return p.arraysOfFields(field, dst, rows)
 	}
-	if dst.Kind != vector.List || !hasColumn {
+	if dst.Kind != builder.List || !hasColumn {
 		return nil, fault.Damaged("its columns do not match the type %s", field.Type)
 	}
 	column, err := p.sized(index, rows)
@@ -204,16 +204,16 @@ func (p *planner) arrays(field *schema.Field, dst *vector.Vector, rows int64) (s
 		return nil, err
 	}
 	list.StartItems = func([]Range) fetch.Stream { return fetch.Group{} }
-	err = p.eachStoredChild(field, dst, func(child *schema.Field, dst *vector.Vector) (err error) {
+	err = p.eachStoredChild(field, dst, func(child *schema.Field, dst *builder.Vector) (err error) {
 		list.StartItems, err = p.arrays(child, dst, list.Items)
 		return err
 	})
 	return func(rows []Range) fetch.Stream { return p.source.Scan(column, rows, list.Open) }, err
 }
 
-func (p *planner) arraysOfFields(field *schema.Field, dst *vector.Vector, rows int64) (starter, error) {
+func (p *planner) arraysOfFields(field *schema.Field, dst *builder.Vector, rows int64) (starter, error) {
 	var starters []starter
-	err := p.eachStoredChild(field, dst, func(child *schema.Field, dst *vector.Vector) error {
+	err := p.eachStoredChild(field, dst, func(child *schema.Field, dst *builder.Vector) error {
 		start, err := p.arrays(child, dst, rows)
 		starters = append(starters, start)
 		return err
@@ -231,14 +231,14 @@ func startAll(starters []starter, rows []Range) fetch.Group {
 
 // layouts plans a field of file version 2.1 or later, below the steps of its parents.
 // Those that are still owned go to the field's first leaf.
-func (p *planner) layouts(field *schema.Field, dst *vector.Vector, parents []layout.Step) ([]starter, error) {
-	path := append(slices.Clone(parents), layout.Step{Vector: dst, Nullable: field.Nullable || dst.Kind == vector.Dictionary, Owned: true})
+func (p *planner) layouts(field *schema.Field, dst *builder.Vector, parents []layout.Step) ([]starter, error) {
+	path := append(slices.Clone(parents), layout.Step{Vector: dst, Nullable: field.Nullable || dst.Kind == builder.Dictionary, Owned: true})
 	if _, ok := p.column(field); ok {
 		start, err := p.layoutLeaf(field, path)
 		return []starter{start}, err
 	}
 	var starters []starter
-	err := p.eachStoredChild(field, dst, func(child *schema.Field, dst *vector.Vector) error {
+	err := p.eachStoredChild(field, dst, func(child *schema.Field, dst *builder.Vector) error {
 		more, err := p.layouts(child, dst, path)
 		starters = append(starters, more...)
 		for i := range path {
@@ -258,13 +258,13 @@ func (p *planner) layoutLeaf(field *schema.Field, path []layout.Step) (starter, 
 	scale := int64(1)
 	for i, step := range slices.Backward(path) {
 		switch parent := i < len(path)-1; {
-		case parent && step.Vector.Kind == vector.FixedList:
+		case parent && step.Vector.Kind == builder.FixedList:
 			if scale *= int64(step.Vector.Width); scale > 1<<31 || p.file.rows > maxRows/scale {
 				return nil, fault.Damaged("its fixed-size lists are too large")
 			}
-		case !parent && step.Vector.Kind == vector.List:
+		case !parent && step.Vector.Kind == builder.List:
 			return nil, fault.Damaged("its columns do not match the type %s", field.Type)
-		case step.Vector.Kind == vector.List && scale > 1:
+		case step.Vector.Kind == builder.List && scale > 1:
 			return nil, fault.Unsupported("a fixed-size list of structs inside a list")
 		}
 		step.Stride = scale
@@ -295,7 +295,7 @@ func (s scaled) Fill(rows, limit int64) (int64, error) {
 }
 
 // plan returns the starter of a top-level field.
-func (p *planner) plan(field *schema.Field, dst *vector.Vector) (starter, error) {
+func (p *planner) plan(field *schema.Field, dst *builder.Vector) (starter, error) {
 	switch {
 	case !p.isStored(field):
 		dst.MakeAbsent(p.mostNulls)

@@ -11,11 +11,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
@@ -65,7 +65,7 @@ type reader struct {
 	ctx        context.Context
 	source     *fetch.Source
 	schema     *arrow.Schema
-	vectors    []*vector.Vector
+	vectors    []*builder.Vector
 	streams    []fetch.Stream
 
 	batchRows, batchBytes int64
@@ -111,7 +111,7 @@ func (r *reader) start(request Request) error {
 	}
 	starters := make([]starter, len(request.Fields))
 	for i, field := range request.Fields {
-		r.vectors = append(r.vectors, vector.New(p.mem, r.schema.Field(i).Type))
+		r.vectors = append(r.vectors, builder.New(p.mem, r.schema.Field(i).Type))
 		if starters[i], err = p.plan(field, r.vectors[i]); err != nil {
 			return inColumn(field.Name, err)
 		}

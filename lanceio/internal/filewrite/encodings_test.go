@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 

@@ -3,7 +3,7 @@ package filewrite
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/bound"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )

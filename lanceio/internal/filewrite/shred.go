@@ -5,8 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/internal/bitmap"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 

@@ -3,7 +3,7 @@ package filewrite
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 )
 

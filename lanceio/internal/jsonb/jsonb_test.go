@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )

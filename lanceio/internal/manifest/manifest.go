@@ -22,7 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"

@@ -3,7 +3,7 @@ package schema
 import (
 	"fmt"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // Version is a version of the Lance file format. Later versions compare greater.

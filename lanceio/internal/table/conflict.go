@@ -3,7 +3,7 @@ package table
 import (
 	"fmt"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // Conflict is another writer's commit that rules out ours. It has the fields of lanceio.ConflictError.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/location"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )

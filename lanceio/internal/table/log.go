@@ -3,7 +3,7 @@ package table
 import (
 	"context"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 const (

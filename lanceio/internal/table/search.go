@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/storage"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )

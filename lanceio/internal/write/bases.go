@@ -3,8 +3,8 @@ package write
 import (
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
 )
 

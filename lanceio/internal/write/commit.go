@@ -9,7 +9,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
 	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"

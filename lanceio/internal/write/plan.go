@@ -13,8 +13,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
-	"github.com/lanceflow/lanceflow/internal/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"

@@ -5,8 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // Fixed reads values of one width, as PLAIN lays them out. A boolean takes a byte.
@@ -16,28 +16,28 @@ type Fixed interface {
 }
 
 // NewFixed reads the values of a page that uses no dictionary.
-func NewFixed(encoding format.Encoding, physical format.Type, width int, data []byte) (Fixed, error) {
+func NewFixed(encoding thrift.Encoding, physical thrift.Type, width int, data []byte) (Fixed, error) {
 	switch {
 	case len(data) == 0: // a page of nulls
 		return &Plain{}, nil
-	case encoding == format.Plain && physical == format.Boolean:
+	case encoding == thrift.Plain && physical == thrift.Boolean:
 		return &Levels{hybrid{width: 1, left: 8 * len(data), packed: data}, 1}, nil
-	case encoding == format.Plain:
+	case encoding == thrift.Plain:
 		return &Plain{data}, nil
-	case encoding == format.RLE && physical == format.Boolean:
+	case encoding == thrift.RLE && physical == thrift.Boolean:
 		runs, _, err := CutPrefixed(data)
 		booleans := NewLevels(runs, 1)
 		return &booleans, err
-	case encoding == format.DeltaBinaryPacked && physical == format.Int32:
+	case encoding == thrift.DeltaBinaryPacked && physical == thrift.Int32:
 		d, err := newDelta(data)
 		return &deltaIntegers[uint32]{d}, err
-	case encoding == format.DeltaBinaryPacked && physical == format.Int64:
+	case encoding == thrift.DeltaBinaryPacked && physical == thrift.Int64:
 		d, err := newDelta(data)
 		return &deltaIntegers[uint64]{d}, err
-	case encoding == format.DeltaByteArray && physical == format.FixedLenByteArray:
+	case encoding == thrift.DeltaByteArray && physical == thrift.FixedLenByteArray:
 		values, err := NewPrefixed(data)
 		return &fixedPrefixed{values, width}, err
-	case encoding == format.ByteStreamSplit && physical != format.Boolean:
+	case encoding == thrift.ByteStreamSplit && physical != thrift.Boolean:
 		if len(data)%width != 0 {
 			return nil, errShort
 		}
@@ -47,7 +47,7 @@ func NewFixed(encoding format.Encoding, physical format.Type, width int, data []
 }
 
 // Unsupported is the error for an encoding that cannot be read.
-func Unsupported(encoding format.Encoding) error {
+func Unsupported(encoding thrift.Encoding) error {
 	return failure.Unsupported.Errorf("Parquet encoding %d is not supported for this column", encoding)
 }
 

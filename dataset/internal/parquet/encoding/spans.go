@@ -5,7 +5,7 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/lanceflow/lanceflow/dataset/internal/parquet/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/parquet/thrift"
 )
 
 // Span locates a byte array in a page.
@@ -18,13 +18,13 @@ type Spans interface {
 }
 
 // NewSpans reads the values of a page that uses no dictionary. The result may be a *Prefixed.
-func NewSpans(encoding format.Encoding, data []byte) (Spans, error) {
+func NewSpans(encoding thrift.Encoding, data []byte) (Spans, error) {
 	switch encoding {
-	case format.Plain:
+	case thrift.Plain:
 		return &plainSpans{data: data}, nil
-	case format.DeltaLengthByteArray:
+	case thrift.DeltaLengthByteArray:
 		return newDeltaSpans(data)
-	case format.DeltaByteArray:
+	case thrift.DeltaByteArray:
 		return NewPrefixed(data)
 	}
 	return nil, Unsupported(encoding)

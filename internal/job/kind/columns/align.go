@@ -6,8 +6,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 const (

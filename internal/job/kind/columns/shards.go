@@ -9,10 +9,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/dataset"
-	"github.com/lanceflow/lanceflow/internal/definition"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
 )
 
 // lookInterval is how often a worker looks whether the fragments that it is about to compute are still wanted.

@@ -9,14 +9,14 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/kind/files"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
-	"github.com/lanceflow/lanceflow/internal/ledger"
-	"github.com/lanceflow/lanceflow/internal/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )

@@ -6,16 +6,16 @@ package arrays
 import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/blob"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // A node decodes one level of a page's tree of encodings.
 type node interface {
 	// fit returns how many of the rows, at least one, can be appended within about room bytes.
 	fit(rows fetch.Range, room int64) int64
-	appendRows(dst *vector.Vector, rows fetch.Range) error
+	appendRows(dst *builder.Vector, rows fetch.Range) error
 }
 
 // opener builds the nodes for some rows of a page.
@@ -30,7 +30,7 @@ type opener struct {
 
 func (o opener) aside() opener { return opener{page: o.page, wanted: o.wanted} }
 
-func (o opener) open(encoding *filepb.ArrayEncoding, like *vector.Vector) (node, error) {
+func (o opener) open(encoding *filepb.ArrayEncoding, like *builder.Vector) (node, error) {
 	switch e := encoding.GetArrayEncoding().(type) {
 	case *filepb.ArrayEncoding_Nullable:
 		return o.nullable(e.Nullable, like)
@@ -49,7 +49,7 @@ func (o opener) open(encoding *filepb.ArrayEncoding, like *vector.Vector) (node,
 }
 
 // Values returns the opener of a column that holds the values of dst.
-func Values(dst *vector.Vector) fetch.Opener {
+func Values(dst *builder.Vector) fetch.Opener {
 	return func(page *fetch.Page) (fetch.Decoder, error) {
 		var encoding filepb.ArrayEncoding
 		if err := fetch.Describe(page.Encoding, filepb.ArrayEncodingURL, &encoding); err != nil {
@@ -62,7 +62,7 @@ func Values(dst *vector.Vector) fetch.Opener {
 
 type valuePage struct {
 	root node
-	dst  *vector.Vector
+	dst  *builder.Vector
 }
 
 func (p valuePage) Decode(rows fetch.Range, limit int64) (int64, error) {
@@ -75,7 +75,7 @@ func (p valuePage) Decode(rows fetch.Range, limit int64) (int64, error) {
 }
 
 // Blobs returns the opener of a column of blob descriptors. A null is an empty blob at position 1.
-func Blobs(references *vector.Vector, path string) fetch.Opener {
+func Blobs(references *builder.Vector, path string) fetch.Opener {
 	return func(page *fetch.Page) (_ fetch.Decoder, err error) {
 		decoder := blob.NewPage(references, path, page.Source)
 		decoder.Mark = func(positions, sizes []uint64) error {
@@ -93,7 +93,7 @@ func Blobs(references *vector.Vector, path string) fetch.Opener {
 
 // Struct is the Stream of a struct, which this file version cannot make null.
 type Struct struct {
-	Vector  *vector.Vector
+	Vector  *builder.Vector
 	Fields  fetch.Group
 	decoded int64
 }

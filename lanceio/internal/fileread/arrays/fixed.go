@@ -3,34 +3,34 @@ package arrays
 import (
 	"math"
 
-	"github.com/lanceflow/lanceflow/internal/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // fixed is a node whose rows add at most size bytes each.
 type fixed struct {
 	size int64
-	add  func(dst *vector.Vector, rows fetch.Range, n int) error
+	add  func(dst *builder.Vector, rows fetch.Range, n int) error
 }
 
 func (f fixed) fit(rows fetch.Range, room int64) int64 {
 	return min(rows.End-rows.Start, max(room/f.size, 1))
 }
 
-func (f fixed) appendRows(dst *vector.Vector, rows fetch.Range) error {
+func (f fixed) appendRows(dst *builder.Vector, rows fetch.Range) error {
 	return f.add(dst, rows, int(rows.End-rows.Start))
 }
 
-func (o opener) flat(e *filepb.ArrayFlat, like *vector.Vector) (node, error) {
+func (o opener) flat(e *filepb.ArrayFlat, like *builder.Vector) (node, error) {
 	bits := 8 * like.PlainWidth()
-	if like.Kind == vector.Bool {
+	if like.Kind == builder.Bool {
 		bits = 1
 	}
 	values, err := o.buffer(e, bits)
-	return fixed{like.ValueSize(), func(dst *vector.Vector, rows fetch.Range, n int) error {
+	return fixed{like.ValueSize(), func(dst *builder.Vector, rows fetch.Range, n int) error {
 		data, err := values.bytes(rows)
 		switch {
 		case err != nil:
@@ -43,12 +43,12 @@ func (o opener) flat(e *filepb.ArrayFlat, like *vector.Vector) (node, error) {
 	}}, err
 }
 
-func (o opener) nullable(e *filepb.ArrayNullable, like *vector.Vector) (node, error) {
+func (o opener) nullable(e *filepb.ArrayNullable, like *builder.Vector) (node, error) {
 	switch {
 	case e.GetNoNulls() != nil:
 		return o.open(e.GetNoNulls().GetValues(), like)
 	case e.GetAllNulls() != nil:
-		return fixed{like.ValueSize(), func(dst *vector.Vector, _ fetch.Range, n int) error {
+		return fixed{like.ValueSize(), func(dst *builder.Vector, _ fetch.Range, n int) error {
 			dst.AppendNulls(n)
 			return nil
 		}}, nil
@@ -66,7 +66,7 @@ type someNulls struct {
 	validity *buffer
 }
 
-func (s someNulls) appendRows(dst *vector.Vector, rows fetch.Range) error {
+func (s someNulls) appendRows(dst *builder.Vector, rows fetch.Range) error {
 	valid, err := s.validity.bytes(rows)
 	if err != nil {
 		return err
@@ -78,9 +78,9 @@ func (s someNulls) appendRows(dst *vector.Vector, rows fetch.Range) error {
 	return nil
 }
 
-func (o opener) fixedSizeList(e *filepb.ArrayFixedSizeList, like *vector.Vector) (node, error) {
+func (o opener) fixedSizeList(e *filepb.ArrayFixedSizeList, like *builder.Vector) (node, error) {
 	dimension := int64(like.Width)
-	if like.Kind != vector.FixedList || int64(e.GetDimension()) != dimension {
+	if like.Kind != builder.FixedList || int64(e.GetDimension()) != dimension {
 		return nil, fault.Damaged("a page of lists of %d items is in a column of %s", e.GetDimension(), like.Type)
 	}
 	scale := func(rows fetch.Range) fetch.Range {
@@ -94,13 +94,13 @@ func (o opener) fixedSizeList(e *filepb.ArrayFixedSizeList, like *vector.Vector)
 		inner.wanted = append(inner.wanted, scale(rows))
 	}
 	items, err := inner.open(e.GetItems(), like.Children[0])
-	return fixed{like.ValueSize(), func(dst *vector.Vector, rows fetch.Range, n int) error {
+	return fixed{like.ValueSize(), func(dst *builder.Vector, rows fetch.Range, n int) error {
 		dst.Len += n
 		return items.appendRows(dst.Children[0], scale(rows))
 	}}, err
 }
 
-func (o opener) packedStruct(e *filepb.ArrayPackedStruct, like *vector.Vector) (node, error) {
+func (o opener) packedStruct(e *filepb.ArrayPackedStruct, like *builder.Vector) (node, error) {
 	bits := 8 * like.PackedWidth()
 	fits := bits > 0 && len(e.GetInner()) == len(like.Stored)
 	for i := 0; fits && i < len(like.Stored); i++ {
@@ -110,7 +110,7 @@ func (o opener) packedStruct(e *filepb.ArrayPackedStruct, like *vector.Vector) (
 		return nil, fault.Unsupported("a struct packed in another way than as the plain fields of %s", like.Type)
 	}
 	values, err := o.buffer(&filepb.ArrayFlat{BitsPerValue: uint64(bits), Buffer: e.GetBuffer()}, bits)
-	return fixed{like.ValueSize(), func(dst *vector.Vector, rows fetch.Range, n int) error {
+	return fixed{like.ValueSize(), func(dst *builder.Vector, rows fetch.Range, n int) error {
 		data, err := values.bytes(rows)
 		if err == nil {
 			dst.AppendPacked(data, n)
@@ -132,7 +132,7 @@ func packedBits(e *filepb.ArrayEncoding) uint64 {
 
 // dictionary reads indices. A column of a dictionary type has its nulls among the entries.
 // In any other, index 0 is null and the entries count from 1.
-func (o opener) dictionary(e *filepb.ArrayDictionary, like *vector.Vector) (node, error) {
+func (o opener) dictionary(e *filepb.ArrayDictionary, like *builder.Vector) (node, error) {
 	if o.nested {
 		return nil, fault.Unsupported("a dictionary inside a fixed-size list or another dictionary")
 	}
@@ -148,14 +148,14 @@ func (o opener) dictionary(e *filepb.ArrayDictionary, like *vector.Vector) (node
 	if bits != 8 && bits != 16 && bits != 32 && bits != 64 {
 		return nil, fault.Damaged("dictionary indices have %d bits", bits)
 	}
-	words := vector.Words(int(bits / 8))
+	words := builder.Words(int(bits / 8))
 	stored, err := o.flat(flat, words)
 	first := uint32(1)
-	if like.Kind == vector.Dictionary {
+	if like.Kind == builder.Dictionary {
 		first = 0
 	}
 	var widened []uint32
-	return fixed{entries.ValueSize(like), func(dst *vector.Vector, rows fetch.Range, _ int) error {
+	return fixed{entries.ValueSize(like), func(dst *builder.Vector, rows fetch.Range, _ int) error {
 		words.Reset()
 		if err := stored.appendRows(words, rows); err != nil {
 			return err
@@ -172,7 +172,7 @@ func (o opener) dictionary(e *filepb.ArrayDictionary, like *vector.Vector) (node
 	}}, err
 }
 
-func (o opener) entries(e *filepb.ArrayDictionary, values *vector.Vector) (*vector.Entries, error) {
+func (o opener) entries(e *filepb.ArrayDictionary, values *builder.Vector) (*builder.Entries, error) {
 	all := fetch.Range{End: int64(e.GetNumDictionaryItems())}
 	if all.End > o.page.Source.Ceiling/values.ValueSize() {
 		return nil, fault.Damaged("a dictionary claims to hold %d entries", all.End)
@@ -186,5 +186,5 @@ func (o opener) entries(e *filepb.ArrayDictionary, values *vector.Vector) (*vect
 			return nil, err
 		}
 	}
-	return vector.NewEntries(values), nil
+	return builder.NewEntries(values), nil
 }

@@ -2,10 +2,10 @@ package arrays
 
 import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // List is a column of list offsets.
@@ -15,7 +15,7 @@ type List struct {
 	// StartItems starts to read some of the items into the list's child.
 	StartItems func(items []fetch.Range) fetch.Stream
 
-	dst   *vector.Vector
+	dst   *builder.Vector
 	pages map[*fetch.PageInfo]listInfo
 }
 
@@ -25,7 +25,7 @@ type listInfo struct {
 }
 
 // NewList reads the description of every page, since each one's items follow those of the pages before it.
-func NewList(dst *vector.Vector, column *fetch.Column) (*List, error) {
+func NewList(dst *builder.Vector, column *fetch.Column) (*List, error) {
 	l := &List{dst: dst, pages: make(map[*fetch.PageInfo]listInfo, len(column.Pages))}
 	for i := range column.Pages {
 		var encoding filepb.ArrayEncoding

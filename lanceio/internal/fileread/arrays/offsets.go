@@ -5,10 +5,10 @@ import (
 	"sort"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // offsets holds where each wanted string or list ends, in 64 bits. A null's end has nullMark added to it.
@@ -80,7 +80,7 @@ func (f *offsets) within(rows fetch.Range, items int64) int64 {
 }
 
 // extend adds rows to dst, as if the first started at base, and returns their ends.
-func (f *offsets) extend(dst *vector.Vector, rows fetch.Range, base int64) []int64 {
+func (f *offsets) extend(dst *builder.Vector, rows fetch.Range, base int64) []int64 {
 	shift, data := base-f.start(rows.Start), f.stored(rows)
 	ends := dst.ExtendOffsets(len(data) / 8)
 	for i := range ends {
@@ -103,7 +103,7 @@ type stringNode struct {
 	text    codec.Text
 }
 
-func (o opener) strings(encoding *filepb.ArrayEncoding, like *vector.Vector) (_ node, err error) {
+func (o opener) strings(encoding *filepb.ArrayEncoding, like *builder.Vector) (_ node, err error) {
 	var s stringNode
 	if e := encoding.GetFsst(); e != nil {
 		if s.text, err = codec.NewFSSTText(e.GetSymbolTable()); err != nil {
@@ -112,7 +112,7 @@ func (o opener) strings(encoding *filepb.ArrayEncoding, like *vector.Vector) (_ 
 		encoding = e.GetBinary()
 	}
 	e := encoding.GetBinary()
-	if e == nil || like.Kind != vector.Binary {
+	if e == nil || like.Kind != builder.Binary {
 		return nil, fault.Damaged("a page of strings is in a column of %s", like.Type)
 	}
 	if s.offsets, err = o.offsets(e.GetIndices(), e.GetNullAdjustment()); err != nil {
@@ -127,7 +127,7 @@ func (s stringNode) fit(rows fetch.Range, room int64) int64 {
 	return max(s.offsets.within(rows, room), 1)
 }
 
-func (s stringNode) appendRows(dst *vector.Vector, rows fetch.Range) error {
+func (s stringNode) appendRows(dst *builder.Vector, rows fetch.Range) error {
 	var data []byte
 	if items := (fetch.Range{Start: s.offsets.start(rows.Start), End: s.offsets.start(rows.End)}); items.End > items.Start {
 		var err error

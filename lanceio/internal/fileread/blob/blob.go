@@ -4,8 +4,8 @@ package blob
 import (
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 var descriptorType = arrow.StructOf(
@@ -16,19 +16,19 @@ var descriptorType = arrow.StructOf(
 // Page is the decoder of a page of descriptors.
 type Page struct {
 	// Descriptors is the scratch space that Inner decodes into.
-	Descriptors *vector.Vector
+	Descriptors *builder.Vector
 	Inner       fetch.Decoder
 	// Mark sets the validity of the references that were just added, from their descriptors.
 	Mark func(positions, sizes []uint64) error
 
-	references *vector.Vector
+	references *builder.Vector
 	path       []byte
 	source     *fetch.Source
 }
 
 // NewPage returns a decoder into a vector of references, which still lacks Inner and Mark.
-func NewPage(references *vector.Vector, path string, source *fetch.Source) *Page {
-	return &Page{Descriptors: vector.New(nil, descriptorType), references: references, path: []byte(path), source: source}
+func NewPage(references *builder.Vector, path string, source *fetch.Source) *Page {
+	return &Page{Descriptors: builder.New(nil, descriptorType), references: references, path: []byte(path), source: source}
 }
 
 // Decode implements [fetch.Decoder].

@@ -5,25 +5,25 @@
 package codec
 
 import (
-	"github.com/lanceflow/lanceflow/internal/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // Decoder appends the n values in buffers, which it may rearrange, to dst. It is not safe for concurrent use.
-type Decoder func(dst *vector.Vector, buffers [][]byte, n int) error
+type Decoder func(dst *builder.Vector, buffers [][]byte, n int) error
 
 // ForChunks returns the decoder of a page's chunks into vectors shaped as like is,
 // and the number of buffers that it must be given. No buffer may decode to more than ceiling bytes.
-func ForChunks(encoding *filepb.CompressiveEncoding, like *vector.Vector, ceiling int64) (Decoder, int, error) {
+func ForChunks(encoding *filepb.CompressiveEncoding, like *builder.Vector, ceiling int64) (Decoder, int, error) {
 	c := &compiler{ceiling: ceiling, buffers: 1}
 	decode, err := c.compile(encoding, like)
 	return decode, c.buffers, err
 }
 
 // ForBlock is like [ForChunks], for values that come in one buffer.
-func ForBlock(encoding *filepb.CompressiveEncoding, like *vector.Vector, ceiling int64) (Decoder, error) {
+func ForBlock(encoding *filepb.CompressiveEncoding, like *builder.Vector, ceiling int64) (Decoder, error) {
 	c := &compiler{ceiling: ceiling, buffers: 1, block: true}
 	decode, err := c.compile(encoding, like)
 	if err == nil && c.buffers != 1 {
@@ -38,13 +38,13 @@ type compiler struct {
 	buffers int
 }
 
-func (c *compiler) compile(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, error) {
+func (c *compiler) compile(encoding *filepb.CompressiveEncoding, like *builder.Vector) (Decoder, error) {
 	decode, err := c.choose(encoding, like)
 	if err != nil {
 		return nil, err
 	}
 	most := c.ceiling / like.ValueSize()
-	return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	return func(dst *builder.Vector, buffers [][]byte, n int) error {
 		if n < 0 || int64(n) > most {
 			return fault.Damaged("a buffer claims to hold %d values", n)
 		}
@@ -52,7 +52,7 @@ func (c *compiler) compile(encoding *filepb.CompressiveEncoding, like *vector.Ve
 	}, nil
 }
 
-func (c *compiler) choose(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, error) {
+func (c *compiler) choose(encoding *filepb.CompressiveEncoding, like *builder.Vector) (Decoder, error) {
 	switch e := encoding.GetCompression().(type) {
 	case *filepb.CompressiveEncoding_Flat:
 		return flat(encoding, like)
@@ -77,7 +77,7 @@ func (c *compiler) choose(encoding *filepb.CompressiveEncoding, like *vector.Vec
 }
 
 // general inflates the first buffer, and leaves the others as they are.
-func (c *compiler) general(e *filepb.General, like *vector.Vector) (Decoder, error) {
+func (c *compiler) general(e *filepb.General, like *builder.Vector) (Decoder, error) {
 	inflater, err := NewInflater(e.GetCompression().GetScheme(), c.ceiling)
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func (c *compiler) general(e *filepb.General, like *vector.Vector) (Decoder, err
 		return nil, fault.Unsupported("compression applied twice")
 	}
 	inner, err := c.choose(e.GetValues(), like)
-	return func(dst *vector.Vector, buffers [][]byte, n int) (err error) {
+	return func(dst *builder.Vector, buffers [][]byte, n int) (err error) {
 		if buffers[0], err = inflater.Inflate(buffers[0]); err != nil {
 			return err
 		}
@@ -94,15 +94,15 @@ func (c *compiler) general(e *filepb.General, like *vector.Vector) (Decoder, err
 	}, err
 }
 
-func (c *compiler) fixedSizeList(e *filepb.FixedSizeList, like *vector.Vector) (Decoder, error) {
-	if like.Kind != vector.FixedList || e.GetItemsPerValue() != uint64(like.Width) {
+func (c *compiler) fixedSizeList(e *filepb.FixedSizeList, like *builder.Vector) (Decoder, error) {
+	if like.Kind != builder.FixedList || e.GetItemsPerValue() != uint64(like.Width) {
 		return nil, fault.Damaged("a page of lists of %d items is in a column of %s", e.GetItemsPerValue(), like.Type)
 	}
 	items, err := c.choose(e.GetValues(), like.Children[0])
 	if e.GetHasValidity() {
 		c.buffers++
 	}
-	return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	return func(dst *builder.Vector, buffers [][]byte, n int) error {
 		dst.Len += n
 		dst, n = dst.Children[0], n*dst.Width
 		if !e.GetHasValidity() {
@@ -119,7 +119,7 @@ func (c *compiler) fixedSizeList(e *filepb.FixedSizeList, like *vector.Vector) (
 	}, err
 }
 
-func packedStruct(e *filepb.PackedStruct, like *vector.Vector) (Decoder, error) {
+func packedStruct(e *filepb.PackedStruct, like *builder.Vector) (Decoder, error) {
 	width := like.PackedWidth()
 	bits, err := flatBits(e.GetValues())
 	if err != nil {
@@ -132,7 +132,7 @@ func packedStruct(e *filepb.PackedStruct, like *vector.Vector) (Decoder, error) 
 	if !fits {
 		return nil, fault.Unsupported("a struct packed as fields of %v bits, in a column of %s,", e.GetBitsPerValue(), like.Type)
 	}
-	return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	return func(dst *builder.Vector, buffers [][]byte, n int) error {
 		if len(buffers[0]) < n*width {
 			return errShort
 		}
@@ -176,14 +176,14 @@ func flatBits(encoding *filepb.CompressiveEncoding) (uint64, error) {
 	}
 }
 
-func checkBits(bits uint64, like *vector.Vector) error {
+func checkBits(bits uint64, like *builder.Vector) error {
 	if width := like.PlainWidth(); width == 0 || bits != uint64(8*width) {
 		return fault.Damaged("a page of %d-bit values is in a column of %s", bits, like.Type)
 	}
 	return nil
 }
 
-func unsupported(encoding *filepb.CompressiveEncoding, like *vector.Vector) error {
+func unsupported(encoding *filepb.CompressiveEncoding, like *builder.Vector) error {
 	return fault.Unsupported("the encoding %s for %s", fault.Variant(encoding), like.Type)
 }
 

@@ -4,11 +4,11 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/lanceflow/lanceflow/internal/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/bitpack"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // Word reads a little-endian integer of 1, 2, 4 or 8 bytes.
@@ -24,13 +24,13 @@ func Word(data []byte, bytes int) uint64 {
 	return binary.LittleEndian.Uint64(data)
 }
 
-func flat(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, error) {
+func flat(encoding *filepb.CompressiveEncoding, like *builder.Vector) (Decoder, error) {
 	bits, err := flatBits(encoding)
 	if err != nil {
 		return nil, err
 	}
-	if bits == 1 && like.Kind == vector.Bool {
-		return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	if bits == 1 && like.Kind == builder.Bool {
+		return func(dst *builder.Vector, buffers [][]byte, n int) error {
 			if len(buffers[0]) < (n+7)/8 {
 				return errShort
 			}
@@ -38,7 +38,7 @@ func flat(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, e
 			return nil
 		}, nil
 	}
-	return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	return func(dst *builder.Vector, buffers [][]byte, n int) error {
 		if len(buffers[0]) < n*int(bits/8) {
 			return errShort
 		}
@@ -48,15 +48,15 @@ func flat(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, e
 }
 
 // checkWords checks that a vector holds integers, or values that can be taken for them, of this width.
-func checkWords(bits uint64, like *vector.Vector) error {
-	if !isWord(bits) || like.Kind != vector.Fixed {
+func checkWords(bits uint64, like *builder.Vector) error {
+	if !isWord(bits) || like.Kind != builder.Fixed {
 		return fault.Unsupported("bitpacking of %d-bit values in a column of %s", bits, like.Type)
 	}
 	return checkBits(bits, like)
 }
 
 // unpack appends the first n values of the block at the start of src, and returns the rest of src.
-func unpack(dst *vector.Vector, src []byte, width uint64, n int) ([]byte, error) {
+func unpack(dst *builder.Vector, src []byte, width uint64, n int) ([]byte, error) {
 	if width > uint64(8*dst.Width) {
 		return nil, fault.Damaged("%d-bit values are packed in %d bits", 8*dst.Width, width)
 	}
@@ -70,11 +70,11 @@ func unpack(dst *vector.Vector, src []byte, width uint64, n int) ([]byte, error)
 }
 
 // inlineBitpacking reads blocks that each follow a word with their width.
-func inlineBitpacking(e *filepb.InlineBitpacking, like *vector.Vector) (Decoder, error) {
+func inlineBitpacking(e *filepb.InlineBitpacking, like *builder.Vector) (Decoder, error) {
 	if e.GetValues() != nil {
 		return nil, errBufferCompression
 	}
-	return func(dst *vector.Vector, buffers [][]byte, n int) (err error) {
+	return func(dst *builder.Vector, buffers [][]byte, n int) (err error) {
 		for src := buffers[0]; n > 0 && err == nil; n -= bitpack.BlockValues {
 			if len(src) < dst.Width {
 				return errShort
@@ -86,12 +86,12 @@ func inlineBitpacking(e *filepb.InlineBitpacking, like *vector.Vector) (Decoder,
 }
 
 // outOfLineBitpacking reads blocks of one width. The last is left unpacked if that takes no more room.
-func outOfLineBitpacking(e *filepb.OutOfLineBitpacking, like *vector.Vector) (Decoder, error) {
+func outOfLineBitpacking(e *filepb.OutOfLineBitpacking, like *builder.Vector) (Decoder, error) {
 	width, err := flatBits(e.GetValues())
 	if err != nil {
 		return nil, err
 	}
-	return func(dst *vector.Vector, buffers [][]byte, n int) (err error) {
+	return func(dst *builder.Vector, buffers [][]byte, n int) (err error) {
 		for src := buffers[0]; n > 0 && err == nil; n -= bitpack.BlockValues {
 			if n < bitpack.BlockValues && len(src) == n*dst.Width {
 				copy(dst.Extend(n), src)
@@ -103,13 +103,13 @@ func outOfLineBitpacking(e *filepb.OutOfLineBitpacking, like *vector.Vector) (De
 	}, checkWords(e.GetUncompressedBitsPerValue(), like)
 }
 
-func byteStreamSplit(e *filepb.ByteStreamSplit, like *vector.Vector) (Decoder, error) {
+func byteStreamSplit(e *filepb.ByteStreamSplit, like *builder.Vector) (Decoder, error) {
 	bits, err := flatBits(e.GetValues())
 	if err != nil {
 		return nil, err
 	}
 	width := int(bits / 8)
-	return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	return func(dst *builder.Vector, buffers [][]byte, n int) error {
 		src := buffers[0]
 		if len(src) != n*width {
 			return errShort
@@ -131,7 +131,7 @@ func byteStreamSplit(e *filepb.ByteStreamSplit, like *vector.Vector) (Decoder, e
 }
 
 // runLengths reads a buffer of values and one of counts. A block joins them after the 64-bit size of the first.
-func (c *compiler) runLengths(e *filepb.Rle, like *vector.Vector) (Decoder, error) {
+func (c *compiler) runLengths(e *filepb.Rle, like *builder.Vector) (Decoder, error) {
 	bits, err := flatBits(e.GetValues())
 	if err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ func (c *compiler) runLengths(e *filepb.Rle, like *vector.Vector) (Decoder, erro
 	if !block {
 		c.buffers++
 	}
-	return func(dst *vector.Vector, buffers [][]byte, n int) error {
+	return func(dst *builder.Vector, buffers [][]byte, n int) error {
 		if !block {
 			return appendRuns(dst, buffers[0], buffers[1], int(countBits/8), n)
 		}
@@ -180,7 +180,7 @@ func Capacity(encoding *filepb.CompressiveEncoding, block []byte) int {
 }
 
 // appendRuns stops after n values, since official writers let a chunk's last run go on past them.
-func appendRuns(dst *vector.Vector, values, counts []byte, countBytes, n int) error {
+func appendRuns(dst *builder.Vector, values, counts []byte, countBytes, n int) error {
 	width, runs := dst.PlainWidth(), len(counts)/countBytes
 	if len(values) != runs*width {
 		return fault.Damaged("%d run lengths go with %d bytes of values", runs, len(values))
@@ -200,7 +200,7 @@ func appendRuns(dst *vector.Vector, values, counts []byte, countBytes, n int) er
 // fillRun repeats value over the first size bytes of out, and may overwrite what follows them.
 func fillRun(out []byte, size int, value []byte) {
 	if size > 128 || size+8 > len(out) || !isWord(uint64(8*len(value))) {
-		vector.Fill(out[:size], value)
+		builder.Fill(out[:size], value)
 		return
 	}
 	word := Word(value, len(value))

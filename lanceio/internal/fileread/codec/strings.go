@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fsst"
 )
 
@@ -25,7 +25,7 @@ func NewFSSTText(symbolTable []byte) (Text, error) {
 }
 
 // Append adds data to dst. Ends came from ExtendOffsets, and holds where each string ends in data.
-func (t Text) Append(dst *vector.Vector, data []byte, ends []int64) error {
+func (t Text) Append(dst *builder.Vector, data []byte, ends []int64) error {
 	base := int64(len(dst.Data()))
 	if t.symbols == nil {
 		for i := range ends {
@@ -43,7 +43,7 @@ func (t Text) Append(dst *vector.Vector, data []byte, ends []int64) error {
 }
 
 // text reads an encoding that is variable, with or without FSST around it.
-func text(encoding *filepb.CompressiveEncoding, like *vector.Vector) (t Text, offsetBytes int, err error) {
+func text(encoding *filepb.CompressiveEncoding, like *builder.Vector) (t Text, offsetBytes int, err error) {
 	if e := encoding.GetFsst(); e != nil {
 		if t, err = NewFSSTText(e.GetSymbolTable()); err != nil {
 			return t, 0, err
@@ -56,7 +56,7 @@ func text(encoding *filepb.CompressiveEncoding, like *vector.Vector) (t Text, of
 		return t, 0, unsupported(encoding, like)
 	case e.GetValues() != nil:
 		return t, 0, errBufferCompression
-	case like.Kind != vector.Binary:
+	case like.Kind != builder.Binary:
 		return t, 0, fault.Damaged("a page of strings is in a column of %s", like.Type)
 	}
 	bits, err := flatBits(e.GetOffsets())
@@ -68,10 +68,10 @@ func text(encoding *filepb.CompressiveEncoding, like *vector.Vector) (t Text, of
 
 // strings reads n+1 offsets and the bytes after them. In a chunk, offsets count from the buffer's start.
 // A block has a header, and its offsets count from the bytes.
-func (c *compiler) strings(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Decoder, error) {
+func (c *compiler) strings(encoding *filepb.CompressiveEncoding, like *builder.Vector) (Decoder, error) {
 	t, offsetBytes, err := text(encoding, like)
 	block := c.block
-	return func(dst *vector.Vector, buffers [][]byte, n int) (err error) {
+	return func(dst *builder.Vector, buffers [][]byte, n int) (err error) {
 		offsets, data, width := buffers[0], buffers[0], offsetBytes
 		if block {
 			if offsets, data, width, err = splitBlock(buffers[0]); err != nil {

@@ -1,24 +1,24 @@
 package codec
 
 import (
-	"github.com/lanceflow/lanceflow/internal/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // FixedValues appends the n values that fill data.
-type FixedValues func(dst *vector.Vector, data []byte, n int)
+type FixedValues func(dst *builder.Vector, data []byte, n int)
 
 // VariableValue appends the value in data.
-type VariableValue func(dst *vector.Vector, data []byte) error
+type VariableValue func(dst *builder.Vector, data []byte) error
 
 // ForFixedValues returns the decoder of full-zip values that all have one width, and that width in bytes.
-func ForFixedValues(encoding *filepb.CompressiveEncoding, like *vector.Vector) (FixedValues, int, error) {
+func ForFixedValues(encoding *filepb.CompressiveEncoding, like *builder.Vector) (FixedValues, int, error) {
 	switch e := encoding.GetCompression().(type) {
 	case *filepb.CompressiveEncoding_PackedStruct:
 		_, err := packedStruct(e.PackedStruct, like)
-		return (*vector.Vector).AppendPacked, like.PackedWidth(), err
+		return (*builder.Vector).AppendPacked, like.PackedWidth(), err
 	case *filepb.CompressiveEncoding_Flat, *filepb.CompressiveEncoding_FixedSizeList, *filepb.CompressiveEncoding_Constant:
 		return zippedList(encoding, like)
 	}
@@ -27,11 +27,11 @@ func ForFixedValues(encoding *filepb.CompressiveEncoding, like *vector.Vector) (
 
 // zippedList reads values inside any number of fixed-size lists. Each row holds a bitmap for
 // every level that has validity, padded to whole bytes, and then the items.
-func zippedList(encoding *filepb.CompressiveEncoding, like *vector.Vector) (FixedValues, int, error) {
+func zippedList(encoding *filepb.CompressiveEncoding, like *builder.Vector) (FixedValues, int, error) {
 	var hasValidity []bool
 	bitmapBytes, count := 0, 1
 	for e := encoding.GetFixedSizeList(); e != nil; e = encoding.GetFixedSizeList() {
-		if like.Kind != vector.FixedList || e.GetItemsPerValue() != uint64(like.Width) {
+		if like.Kind != builder.FixedList || e.GetItemsPerValue() != uint64(like.Width) {
 			return nil, 0, fault.Damaged("a page of lists of %d items is in a column of %s", e.GetItemsPerValue(), like.Type)
 		}
 		count *= like.Width
@@ -46,7 +46,7 @@ func zippedList(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Fixe
 		return nil, 0, err
 	}
 	width := bitmapBytes + itemBytes
-	appendRows := func(dst *vector.Vector, data []byte, n int) {
+	appendRows := func(dst *builder.Vector, data []byte, n int) {
 		for range hasValidity {
 			dst.Len += n
 			dst, n = dst.Children[0], n*dst.Width
@@ -56,7 +56,7 @@ func zippedList(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Fixe
 	if bitmapBytes == 0 {
 		return appendRows, width, nil
 	}
-	return func(dst *vector.Vector, data []byte, n int) {
+	return func(dst *builder.Vector, data []byte, n int) {
 		for i := range n {
 			row := data[i*width:][:width]
 			appendRows(dst, row[bitmapBytes:], 1)
@@ -73,11 +73,11 @@ func zippedList(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Fixe
 }
 
 // zippedItems returns the decoder of the innermost items, and the bytes that count of them take.
-func zippedItems(encoding *filepb.CompressiveEncoding, like *vector.Vector, count int) (FixedValues, int, error) {
+func zippedItems(encoding *filepb.CompressiveEncoding, like *builder.Vector, count int) (FixedValues, int, error) {
 	if constant := encoding.GetConstant(); constant != nil && constant.Value == nil {
-		return func(dst *vector.Vector, _ []byte, n int) {
+		return func(dst *builder.Vector, _ []byte, n int) {
 			// Early writers put the null constant in place of a list whose items are all null.
-			if dst.Kind == vector.FixedList {
+			if dst.Kind == builder.FixedList {
 				dst.Len += n
 				dst, n = dst.Children[0], n*dst.Width
 			}
@@ -88,20 +88,20 @@ func zippedItems(encoding *filepb.CompressiveEncoding, like *vector.Vector, coun
 	switch {
 	case err != nil:
 		return nil, 0, err
-	case like.Kind == vector.Bool && bits == 1 && count%8 == 0:
-		return func(dst *vector.Vector, data []byte, n int) { bitmap.Unpack(dst.Extend(n), data, 0) }, count / 8, nil
-	case like.Kind == vector.Bool && bits == 8:
-		return func(dst *vector.Vector, data []byte, n int) {
+	case like.Kind == builder.Bool && bits == 1 && count%8 == 0:
+		return func(dst *builder.Vector, data []byte, n int) { bitmap.Unpack(dst.Extend(n), data, 0) }, count / 8, nil
+	case like.Kind == builder.Bool && bits == 8:
+		return func(dst *builder.Vector, data []byte, n int) {
 			for i, out := 0, dst.Extend(n); i < n; i++ {
 				out[i] = min(data[i], 1)
 			}
 		}, count, nil
 	}
-	return func(dst *vector.Vector, data []byte, n int) { copy(dst.Extend(n), data) }, count * like.PlainWidth(), checkBits(bits, like)
+	return func(dst *builder.Vector, data []byte, n int) { copy(dst.Extend(n), data) }, count * like.PlainWidth(), checkBits(bits, like)
 }
 
 // ForVariableValues returns the decoder of full-zip values that each have a length.
-func ForVariableValues(encoding *filepb.CompressiveEncoding, like *vector.Vector, ceiling int64) (VariableValue, error) {
+func ForVariableValues(encoding *filepb.CompressiveEncoding, like *builder.Vector, ceiling int64) (VariableValue, error) {
 	if e := encoding.GetVariablePackedStruct(); e != nil {
 		return zippedStruct(e, like, ceiling)
 	}
@@ -111,7 +111,7 @@ func ForVariableValues(encoding *filepb.CompressiveEncoding, like *vector.Vector
 			return nil, err
 		}
 		inner, err := ForVariableValues(e.GetValues(), like, ceiling)
-		return func(dst *vector.Vector, data []byte) error {
+		return func(dst *builder.Vector, data []byte) error {
 			data, err := inflater.Inflate(data)
 			if err != nil {
 				return err
@@ -120,7 +120,7 @@ func ForVariableValues(encoding *filepb.CompressiveEncoding, like *vector.Vector
 		}, err
 	}
 	t, _, err := text(encoding, like)
-	return func(dst *vector.Vector, data []byte) error {
+	return func(dst *builder.Vector, data []byte) error {
 		ends := dst.ExtendOffsets(1)
 		ends[0] = int64(len(data))
 		return t.Append(dst, data, ends)
@@ -128,7 +128,7 @@ func ForVariableValues(encoding *filepb.CompressiveEncoding, like *vector.Vector
 }
 
 // ForFSSTValues returns the Text of full-zip values that are FSST codes, which are best expanded many at once.
-func ForFSSTValues(encoding *filepb.CompressiveEncoding, like *vector.Vector) (Text, error) {
+func ForFSSTValues(encoding *filepb.CompressiveEncoding, like *builder.Vector) (Text, error) {
 	t, _, err := text(encoding, like)
 	return t, err
 }
@@ -148,8 +148,8 @@ type zippedField struct {
 	width    int // of the value, or of its length
 }
 
-func zippedStruct(e *filepb.VariablePackedStruct, like *vector.Vector, ceiling int64) (VariableValue, error) {
-	if like.Kind != vector.Struct || len(e.GetFields()) != len(like.Stored) {
+func zippedStruct(e *filepb.VariablePackedStruct, like *builder.Vector, ceiling int64) (VariableValue, error) {
+	if like.Kind != builder.Struct || len(e.GetFields()) != len(like.Stored) {
 		return nil, fault.Damaged("a page of structs with %d fields is in a column of %s", len(e.GetFields()), like.Type)
 	}
 	fields := make([]zippedField, len(like.Stored))
@@ -165,7 +165,7 @@ func zippedStruct(e *filepb.VariablePackedStruct, like *vector.Vector, ceiling i
 			return nil, err
 		}
 	}
-	return func(dst *vector.Vector, data []byte) error {
+	return func(dst *builder.Vector, data []byte) error {
 		dst.Len++
 		for i, field := range fields {
 			if field.fixed != nil {

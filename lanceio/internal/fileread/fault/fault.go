@@ -4,7 +4,7 @@ package fault
 import (
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lanceflow/lanceflow/internal/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
 // Damaged reports content that no Lance writer produces.

@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // constant decodes a page whose values are all null or all the same. Its buffers are the value,
@@ -40,7 +40,7 @@ func (l *Leaf) openConstant(page *fetch.Page, stored *filepb.ConstantLayout) (fe
 	}
 
 	layers := stored.GetLayers()
-	isEmptyStruct := values.Kind == vector.Struct && len(values.Stored) == 0
+	isEmptyStruct := values.Kind == builder.Struct && len(values.Stored) == 0
 	if isEmptyStruct && len(buffers) == 0 {
 		// Official writers store empty structs, which they allow no nulls, as a page of nulls.
 		layers = slices.Repeat([]filepb.RepDefLayer{filepb.RepDefLayer_REPDEF_ALL_VALID_ITEM}, len(l.Path))
@@ -60,7 +60,7 @@ func (l *Leaf) openConstant(page *fetch.Page, stored *filepb.ConstantLayout) (fe
 	case hasValue || isEmptyStruct:
 	case c.levels.def == nil && len(l.Path) == 1 && c.structure.maxDef == 1:
 		c.appendValues = func(start, end int) { values.AppendNulls(end - start) }
-	case values.Kind != vector.Null && (c.levels.def == nil || slices.Contains(c.levels.def, 0)):
+	case values.Kind != builder.Null && (c.levels.def == nil || slices.Contains(c.levels.def, 0)):
 		return nil, fault.Damaged("a page of nulls has a value")
 	}
 	return c, nil
@@ -109,11 +109,11 @@ func (c *constant) readValue(inline []byte, buffers [][]byte) error {
 	values := c.leaf.values()
 	value := values.Scratch()
 	switch {
-	case len(parts) == 1 && value.Kind == vector.Bool && len(parts[0]) > 0:
+	case len(parts) == 1 && value.Kind == builder.Bool && len(parts[0]) > 0:
 		value.Extend(1)[0] = parts[0][0] & 1
-	case len(parts) == 1 && value.Kind == vector.Fixed && len(parts[0]) == value.Width:
+	case len(parts) == 1 && value.Kind == builder.Fixed && len(parts[0]) == value.Width:
 		copy(value.Extend(1), parts[0])
-	case len(parts) == 2 && value.Kind == vector.Binary && (len(parts[0]) == 8 || len(parts[0]) == 16):
+	case len(parts) == 2 && value.Kind == builder.Binary && (len(parts[0]) == 8 || len(parts[0]) == 16):
 		width := len(parts[0]) / 2
 		start, end := codec.Word(parts[0], width), codec.Word(parts[0][width:], width)
 		if start > end || end > uint64(len(parts[1])) {
@@ -124,11 +124,11 @@ func (c *constant) readValue(inline []byte, buffers [][]byte) error {
 	default:
 		return fault.Damaged("a constant page's value is no %s", values.Type)
 	}
-	entries := vector.NewEntries(value)
+	entries := builder.NewEntries(value)
 	c.valueSize = entries.ValueSize(values)
 	c.appendValues = func(start, end int) {
-		if values.Kind == vector.Fixed || values.Kind == vector.Bool {
-			vector.Fill(values.Extend(end-start), value.Data())
+		if values.Kind == builder.Fixed || values.Kind == builder.Bool {
+			builder.Fill(values.Extend(end-start), value.Data())
 			return
 		}
 		for ; start < end; start += len(firstEntries) {

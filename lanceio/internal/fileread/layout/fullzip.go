@@ -4,10 +4,10 @@ import (
 	"sort"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // fullZip decodes a page in which each entry is a control word, with its repetition level above its
@@ -23,7 +23,7 @@ type fullZip struct {
 	variable              codec.VariableValue
 	width                 int // of a value, or of its length
 	// codes gathers the values of a step, if they are FSST codes, for text to expand together.
-	codes *vector.Vector
+	codes *builder.Vector
 	text  codec.Text
 
 	// index holds the position of each wanted row and of the row after them, unless rows have one size.
@@ -205,7 +205,7 @@ func (z *fullZip) unzip(data []byte, rows, limit int64) (int64, error) {
 	return rows, s.apply(entries, values.Len-before)
 }
 
-func (z *fullZip) appendValue(dst *vector.Vector, data []byte, valid bool) (rest []byte, err error) {
+func (z *fullZip) appendValue(dst *builder.Vector, data []byte, valid bool) (rest []byte, err error) {
 	switch {
 	case z.fixed != nil && len(data) < z.width:
 		return nil, errRows

@@ -8,15 +8,15 @@ import (
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/blob"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // Step is one vector on the way from a top-level field to a leaf.
 type Step struct {
-	Vector   *vector.Vector
+	Vector   *builder.Vector
 	Nullable bool
 	// Owned says that this leaf's levels build the vector. Of the leaves under a parent, one owns it.
 	Owned bool
@@ -35,7 +35,7 @@ type Leaf struct {
 	BlobPath *string
 }
 
-func (l *Leaf) values() *vector.Vector { return l.Path[len(l.Path)-1].Vector }
+func (l *Leaf) values() *builder.Vector { return l.Path[len(l.Path)-1].Vector }
 
 // size returns the bytes in the vectors that this column fills.
 func (l *Leaf) size() int64 {
@@ -111,7 +111,7 @@ func (l *Leaf) openBlobs(page *fetch.Page, stored *filepb.BlobLayout) (fetch.Dec
 type levelReader struct {
 	encoding *filepb.CompressiveEncoding
 	decode   codec.Decoder
-	scratch  *vector.Vector
+	scratch  *builder.Vector
 	buffers  [1][]byte
 }
 
@@ -120,7 +120,7 @@ func newLevelReader(encoding *filepb.CompressiveEncoding, ceiling int64) (*level
 	if encoding == nil {
 		return nil, nil
 	}
-	r := &levelReader{encoding: encoding, scratch: vector.Words(2)}
+	r := &levelReader{encoding: encoding, scratch: builder.Words(2)}
 	var err error
 	r.decode, err = codec.ForBlock(encoding, r.scratch, ceiling)
 	return r, err

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // levels are the repetition and definition levels of consecutive entries. Either may be nil, for all zeros.
@@ -101,7 +101,7 @@ func newStructure(path []*Step, stored []filepb.RepDefLayer) (*structure, error)
 		default:
 			return nil, fault.Unsupported("the kind of nesting %d", meaning)
 		}
-		if isList != (l.Vector.Kind == vector.List) {
+		if isList != (l.Vector.Kind == builder.List) {
 			return nil, fault.Damaged("a page's nesting does not match its column's")
 		}
 		if isList {
@@ -121,7 +121,7 @@ func newStructure(path []*Step, stored []filepb.RepDefLayer) (*structure, error)
 				l.valid[def] = 1
 			}
 		}
-		if l.Vector.Kind == vector.List {
+		if l.Vector.Kind == builder.List {
 			reach = l.inner
 		}
 	}
@@ -171,7 +171,7 @@ func (s *structure) apply(l levels, values int) error {
 			layer.markLeaf(l, values)
 		case !layer.Owned:
 			return nil
-		case layer.Vector.Kind == vector.List:
+		case layer.Vector.Kind == builder.List:
 			if err := layer.extendList(l); err != nil {
 				return err
 			}
@@ -183,7 +183,7 @@ func (s *structure) apply(l levels, values int) error {
 }
 
 func (y *layer) markLeaf(l levels, values int) {
-	if !y.hasNulls || l.def == nil || y.Vector.Kind == vector.Null {
+	if !y.hasNulls || l.def == nil || y.Vector.Kind == builder.Null {
 		return
 	}
 	valid := y.Vector.Validity(values)

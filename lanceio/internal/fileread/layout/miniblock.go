@@ -4,10 +4,10 @@ import (
 	"sort"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
+	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/builder"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/codec"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fault"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/fetch"
-	"github.com/lanceflow/lanceflow/lanceio/internal/fileread/vector"
 )
 
 // maxChunkValues is far more than writers put in a chunk.
@@ -30,8 +30,8 @@ type miniBlock struct {
 	// loaded is the chunk in the window, or -1.
 	loaded int
 	// scratch holds the window's values or, if there is a dictionary, their indices.
-	scratch *vector.Vector
-	entries *vector.Entries
+	scratch *builder.Vector
+	entries *builder.Entries
 	indices []uint32
 	widened []uint32
 }
@@ -160,10 +160,10 @@ func (m *miniBlock) prepareValues(stored *filepb.MiniBlockLayout, loaded fetch.L
 		if err != nil {
 			return err
 		}
-		m.entries, m.scratch = vector.NewEntries(m.scratch), vector.Words(indexBytes)
+		m.entries, m.scratch = builder.NewEntries(m.scratch), builder.Words(indexBytes)
 		m.valueSize = m.entries.ValueSize(values)
 		m.appendValues = func(start, end int) { values.AppendEntries(m.entries, m.indices[start:end]) }
-	case values.Kind == vector.Dictionary:
+	case values.Kind == builder.Dictionary:
 		return fault.Unsupported("a page without a dictionary in a column of %s", values.Type)
 	default:
 		m.valueSize = values.ValueSize()
@@ -274,7 +274,7 @@ func (m *miniBlock) checkIndices() error {
 }
 
 // decodeChunk sets m.levels, and appends the values to dst.
-func (m *miniBlock) decodeChunk(i int, dst *vector.Vector) error {
+func (m *miniBlock) decodeChunk(i int, dst *builder.Vector) error {
 	data, err := m.page.Bytes(m.span(i, i))
 	if err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/lanceflow/lanceflow/internal/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 )
 

@@ -3,7 +3,7 @@ package page
 import (
 	"math"
 
-	"github.com/lanceflow/lanceflow/internal/bitmap"
+	"github.com/lanceflow/lanceflow/internal/foundation/bitmap"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 )
 

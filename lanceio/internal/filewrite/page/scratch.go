@@ -3,7 +3,7 @@ package page
 import (
 	"unsafe"
 
-	"github.com/lanceflow/lanceflow/internal/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // Number is an element of a buffer.

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/catalog"
+	"github.com/lanceflow/lanceflow/internal/job/engine"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+func newGCCommand() *cobra.Command {
+	var olderThan pipeline.Duration
+	var dryRun bool
+	command := &cobra.Command{
+		Use:   "gc URI",
+		Short: "Remove what abandoned jobs left in a target",
+		Long: `Remove what abandoned jobs left in a target.
+
+A stage that has been idle for --older-than is abandoned, and its files are removed. Running
+its job again starts that stage over. Committed files and recent ones are never removed.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			target, err := absolute(args[0])
+			if err != nil {
+				return usageError{err}
+			} else if olderThan < 0 {
+				return usagef("--older-than cannot be negative")
+			}
+			collection, err := engine.New(catalog.Kinds{}, nil, nil).Collect(command.Context(), target, time.Now().Add(-time.Duration(olderThan)), dryRun)
+			verb, out := "removed", command.OutOrStdout()
+			if dryRun {
+				verb = "would remove"
+			}
+			var files int
+			var bytes int64
+			for _, leftover := range collection.Removed {
+				fmt.Fprintln(out, verb, text.Terminal(leftover.URI))
+				files, bytes = files+leftover.Files, bytes+leftover.Bytes
+			}
+			for _, kept := range collection.Kept {
+				fmt.Fprintln(out, text.Terminal(fmt.Sprintf("kept the stage in %s: %s", kept.URI, kept.Reason)))
+			}
+			if err == nil {
+				fmt.Fprintf(out, "%s %s, %s\n", verb, count(files, "file"), humanize.Bytes(uint64(bytes)))
+			}
+			return err
+		},
+	}
+	command.Flags().TextVar(&olderThan, "older-than", pipeline.Duration(7*24*time.Hour), "the `DURATION` for which a stage must have been idle, such as 12h or 3d")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be removed, and change nothing")
+	return command
+}
+
+// absolute returns the one spelling of a location that was given on the command line.
+func absolute(uri string) (string, error) { return location.Absolute(uri) }

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/pipeline"
+	"github.com/lanceflow/lanceflow/starter"
+)
+
+// watcher follows a job on the console.
+type watcher struct {
+	client  client.Client
+	job     *starter.Job
+	console *console
+	note    func(pipeline.Progress)
+	queues  *queueWatch
+	// reported holds the causes of retries that have been shown.
+	reported map[string]bool
+	// lookedAt is when a child workflow was last examined.
+	lookedAt time.Time
+}
+
+// watch shows a job's progress until it ends. It hands each report to note and checks the queues, unless they are nil.
+func watch(ctx context.Context, c client.Client, job *starter.Job, out *console, note func(pipeline.Progress), queues *queueWatch) (pipeline.Result, error) {
+	w := watcher{client: c, job: job, console: out, note: note, queues: queues, reported: map[string]bool{}}
+	polling, stop := context.WithCancel(ctx)
+	var poller sync.WaitGroup
+	poller.Go(func() { w.poll(polling) })
+	defer out.finish()
+	defer poller.Wait()
+	defer stop()
+	for {
+		result, err := job.Wait(ctx)
+		if ctx.Err() != nil || !unreachable(err) {
+			return result, err
+		}
+		w.reportOnce("waiting for the Temporal server to come back")
+		time.Sleep(time.Second)
+	}
+}
+
+func (w *watcher) poll(ctx context.Context) {
+	interval := time.Second
+	if w.console.terminal {
+		interval = 250 * time.Millisecond
+	}
+	stage := 0
+	for wait := 100 * time.Millisecond; ; wait = interval {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		if w.queues != nil {
+			w.queues.check(ctx, stage)
+		}
+		// A query fails while no worker is there to answer, and the next one will do as well.
+		progress, err := w.job.Progress(ctx)
+		if err != nil {
+			continue
+		}
+		if w.note != nil {
+			w.note(progress)
+		}
+		if i := slices.IndexFunc(progress.Stages, func(s pipeline.StageProgress) bool { return s.State != pipeline.StageDone }); i >= 0 {
+			stage = i
+			w.console.show(w.withRunningShards(ctx, progress.Stages[i]))
+		}
+	}
+}
+
+// withRunningShards adds the progress in heartbeats, and reports why activities are being retried.
+func (w *watcher) withRunningShards(ctx context.Context, stage pipeline.StageProgress) pipeline.StageProgress {
+	description, err := w.client.DescribeWorkflowExecution(ctx, w.job.ID(), w.job.RunID())
+	if err != nil {
+		return stage
+	}
+	w.reportRetries(ctx, stage.Name, description)
+	for _, activity := range description.GetPendingActivities() {
+		var beat protocol.Heartbeat
+		if activity.GetState() == enums.PENDING_ACTIVITY_STATE_STARTED && converter.GetDefaultDataConverter().FromPayloads(activity.GetHeartbeatDetails(), &beat) == nil {
+			stage.RowsWritten += beat.RowsWritten
+			stage.BytesDone = min(stage.BytesDone+beat.BytesDone, stage.Bytes)
+		}
+	}
+	return stage
+}
+
+// reportRetries looks at one child on each level, which is enough to show a fault that many shards have.
+func (w *watcher) reportRetries(ctx context.Context, stage string, description *workflowservice.DescribeWorkflowExecutionResponse) {
+	for _, activity := range description.GetPendingActivities() {
+		if cause := activity.GetLastFailure().GetMessage(); cause != "" {
+			w.reportOnce(fmt.Sprintf("%s: trying again after: %s", stage, text.Terminal(text.Shorten(cause, 500))))
+		}
+	}
+	if children := description.GetPendingChildren(); len(children) > 0 && time.Since(w.lookedAt) > 2*time.Second {
+		child := children[rand.IntN(len(children))]
+		if description, err := w.client.DescribeWorkflowExecution(ctx, child.GetWorkflowId(), child.GetRunId()); err == nil {
+			w.reportRetries(ctx, stage, description)
+		}
+		w.lookedAt = time.Now()
+	}
+}
+
+func (w *watcher) reportOnce(line string) {
+	const most = 20
+	w.console.mu.Lock()
+	fresh := !w.reported[line] && len(w.reported) < most
+	if fresh {
+		w.reported[line] = true
+	}
+	w.console.mu.Unlock()
+	if fresh {
+		fmt.Fprintln(w.console, line)
+	}
+}
+
+// unreachable tells a lost connection from the job's own failure.
+func unreachable(err error) bool {
+	_, down := errors.AsType[*serviceerror.Unavailable](err)
+	_, slow := errors.AsType[*serviceerror.DeadlineExceeded](err)
+	return down || slow || errors.Is(err, context.DeadlineExceeded)
+}

@@ -1,0 +1,166 @@
+package definition
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
+	"github.com/lanceflow/lanceflow/internal/job/steps/spec"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// These limits keep every payload under 256 KiB and every history under 10,000 events.
+const (
+	maxStages        = 32
+	maxPipelineBytes = 128 << 10
+	maxNameBytes     = 200
+	maxURIBytes      = 2048
+)
+
+// Prepare checks a pipeline and returns it with its defaults filled in.
+// Its errors are of type [*pipeline.Error].
+func Prepare(p pipeline.Pipeline) (pipeline.Pipeline, error) {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return p, &pipeline.Error{Err: err}
+	}
+	return Parse(data)
+}
+
+// Parse is [Prepare] for a pipeline's JSON.
+func Parse(data []byte) (pipeline.Pipeline, error) {
+	var p pipeline.Pipeline
+	if len(data) > maxPipelineBytes {
+		return p, &pipeline.Error{Err: fmt.Errorf("the pipeline is %d KiB of JSON, over the limit of %d KiB; name many files by folder or glob", len(data)>>10, maxPipelineBytes>>10)}
+	}
+	if len(data) == 0 {
+		data = []byte("null")
+	}
+	if err := p.UnmarshalJSON(data); err != nil {
+		return p, err
+	}
+	for i, stage := range p.Stages {
+		p.Stages[i] = withDefaults(stage, i)
+	}
+	c := checker{first: new(error)}
+	c.pipeline(p)
+	return p, *c.first
+}
+
+// checker keeps the first mistake, with the path of its key.
+type checker struct {
+	key   string
+	first *error
+}
+
+func (c checker) at(key string) checker {
+	return checker{strings.TrimPrefix(c.key+"."+key, "."), c.first}
+}
+
+func (c checker) item(i int) checker { return checker{fmt.Sprintf("%s[%d]", c.key, i), c.first} }
+
+func (c checker) report(err error) {
+	if err != nil && *c.first == nil {
+		*c.first = &pipeline.Error{Key: c.key, Err: err}
+	}
+}
+
+func (c checker) require(ok bool, format string, args ...any) {
+	if !ok {
+		c.report(fmt.Errorf(format, args...))
+	}
+}
+
+func (c checker) oneOf(value string, allowed ...string) {
+	c.require(slices.Contains(allowed, value), "%q is not one of %s", value, strings.Join(allowed, ", "))
+}
+
+func (c checker) name(name string) {
+	c.require(len(name) <= maxNameBytes, "is longer than the limit of %d bytes", maxNameBytes)
+	c.require(!strings.ContainsFunc(name, unicode.IsControl), "%q holds a control character", name)
+}
+
+func (c checker) distinct(names []string) {
+	seen := map[string]bool{}
+	for _, name := range names {
+		c.require(name != "", "holds an empty name")
+		c.require(!seen[name], "names %q twice", name)
+		seen[name] = true
+	}
+}
+
+func (c checker) uri(uri string) {
+	c.require(uri != "", "is required")
+	c.require(len(uri) <= maxURIBytes, "is longer than the limit of %d bytes", maxURIBytes)
+	c.report(location.Check(uri))
+	c.require(location.IsAbs(uri), "%q is a relative path, which would mean something else on each worker; make it absolute", uri)
+}
+
+func (c checker) fields(fields []pipeline.Field) {
+	var names []string
+	for i, field := range fields {
+		_, err := arrowx.ParseType(field.Type)
+		c.item(i).at("type").report(err)
+		names = append(names, field.Name)
+	}
+	c.distinct(names)
+}
+
+func (c checker) pipeline(p pipeline.Pipeline) {
+	c.at("name").require(p.Job() != "", "a pipeline needs a name or an id")
+	c.at("name").name(p.Name)
+	c.at("id").name(p.ID)
+	c = c.at("stages")
+	c.require(len(p.Stages) > 0, "a pipeline needs at least one stage")
+	c.require(len(p.Stages) <= maxStages, "%d stages are over the limit of %d", len(p.Stages), maxStages)
+	var names []string
+	for i, stage := range p.Stages {
+		c.item(i).at("name").require(!slices.Contains(names, stage.Name), "another stage is named %q too", stage.Name)
+		names = append(names, stage.Name)
+		c.item(i).stage(stage)
+	}
+}
+
+func (c checker) stage(stage pipeline.Stage) {
+	c.at("name").name(stage.Name)
+	c.at("task_queue").name(stage.TaskQueue)
+	for _, prefix := range []string{"/_sys/", "temporal-sys-"} {
+		c.at("task_queue").require(!strings.HasPrefix(stage.TaskQueue, prefix), "Temporal reserves names that begin with %q", prefix)
+	}
+	c.at("max_attempts").require(stage.MaxAttempts <= 1_000_000, "is over the limit of 1,000,000")
+	c.at("heartbeat_timeout").require(time.Duration(stage.HeartbeatTimeout) >= time.Second, "must be at least 1s")
+	c.at("read").read(stage.Read)
+	_, err := spec.Parse(stage.Steps)
+	c.at("steps").report(err)
+	c.at("write").write(stage.Write)
+	if stage.Write.Mode.Kind == pipeline.ModeAddColumns {
+		c.at("read.uri").require(slices.Equal(stage.Read.URI, []string{stage.Write.URI}),
+			"add_columns must read the dataset that it writes, %s", stage.Write.URI)
+	}
+}
+
+func (c checker) read(read pipeline.Read) {
+	c.at("uri").require(len(read.URI) > 0, "is required")
+	for _, uri := range read.URI {
+		c.at("uri").uri(uri)
+	}
+	if read.Format != "" {
+		c.at("format").oneOf(read.Format, sourceformat.Names()...)
+	}
+	c.at("schema").fields(read.Schema)
+	c.at("partitioning.hive").fields(read.Partitioning.Hive)
+	c.at("columns").distinct(read.Columns)
+	if read.Filter != "" {
+		_, err := expr.Parse(string(read.Filter))
+		c.at("filter").report(err)
+	}
+	number, numeric := read.Version.Number()
+	c.at("version").require(!numeric || number > 0, "versions start at 1")
+}

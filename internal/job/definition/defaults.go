@@ -1,0 +1,60 @@
+// Package definition checks a pipeline, fills in its defaults, and says which parts of it
+// decide a stage's rows. It does no I/O, so workflows can call it.
+package definition
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lanceflow/lanceflow/internal/foundation/location"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+// withDefaults spells out a stage, so that two spellings of one stage compare equal.
+func withDefaults(stage pipeline.Stage, position int) pipeline.Stage {
+	stage.Name = cmp.Or(stage.Name, fmt.Sprintf("stage-%d", position+1))
+	stage.MaxInFlight = cmp.Or(stage.MaxInFlight, 256)
+	stage.MaxAttempts = cmp.Or(stage.MaxAttempts, 5)
+	stage.ShardTimeout = cmp.Or(stage.ShardTimeout, pipeline.Duration(24*time.Hour))
+	stage.HeartbeatTimeout = cmp.Or(stage.HeartbeatTimeout, pipeline.Duration(30*time.Second))
+	stage.CheckpointInterval = cmp.Or(stage.CheckpointInterval, pipeline.Duration(time.Minute))
+
+	stage.Read.URI = slices.Clone(stage.Read.URI)
+	for i, uri := range stage.Read.URI {
+		stage.Read.URI[i] = normalized(uri)
+	}
+	if hidden := stage.Read.IgnoreHidden; hidden != nil && *hidden {
+		stage.Read.IgnoreHidden = nil
+	}
+
+	write := &stage.Write
+	write.URI = normalized(write.URI)
+	write.Format = cmp.Or(write.Format, pipeline.FormatLance)
+	write.Mode.Kind = cmp.Or(write.Mode.Kind, pipeline.ModeCreate)
+	write.IO.UploadConcurrency = cmp.Or(write.IO.UploadConcurrency, 32)
+	write.IO.MultipartPartBytes = cmp.Or(write.IO.MultipartPartBytes, 5<<20)
+	write.IO.TargetBatchBytes = cmp.Or(write.IO.TargetBatchBytes, 256<<20)
+	write.IO.MaxBufferedBytes = cmp.Or(write.IO.MaxBufferedBytes, 1<<30)
+	if write.Assets != nil {
+		assets := *write.Assets
+		assets.Layout = cmp.Or(assets.Layout, "files")
+		assets.Subdir = cmp.Or(assets.Subdir, "assets")
+		assets.Missing = cmp.Or(assets.Missing, "error")
+		assets.MaxInFlight = cmp.Or(assets.MaxInFlight, 16)
+		if assets.Layout == "blobs" {
+			assets.TargetBytes = cmp.Or(assets.TargetBytes, 1<<30)
+		}
+		write.Assets = &assets
+	}
+	return stage
+}
+
+// normalized leaves an invalid URI as it is, for the checks to report.
+func normalized(uri string) string {
+	if clean, err := location.Normalize(uri); err == nil && uri != "" {
+		return clean
+	}
+	return uri
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 func knownTexts(t testing.TB) (texts []string) {
@@ -86,6 +87,7 @@ func FuzzExpression(f *testing.F) {
 
 // Swapping operands and tokens between known expressions tries every operation on every type.
 func TestMutatedExpressions(t *testing.T) {
+	testenv.Slow(t)
 	batch, rng := sampleBatch(t), rand.New(rand.NewPCG(7, 7))
 	operands := []string{"NULL", "0", "-1", "0.5", "1e300", "1e-300", "18446744073709551615", "''", "'2025-01-01'", "X'ff'", "TRUE", "INTERVAL '1 ms'"}
 	for _, field := range batch.Schema().Fields() {

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
 func lookup(known map[string]expr.Bounds) func([]string) (expr.Bounds, bool) {
@@ -116,6 +117,7 @@ func randomBounds(t *testing.T, rng *rand.Rand, column arrow.Array, values []any
 }
 
 func TestPruningNeverLosesARow(t *testing.T) {
+	testenv.Slow(t)
 	pruned, empty := 0, 0
 	for seed := range uint64(500) {
 		g := generator{rand.New(rand.NewPCG(seed, 3))}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -109,25 +110,30 @@ func TestRacingAppendsUnderEagerCleanup(t *testing.T) {
 	configure(t, uri, "interval", "1", "retain_versions", "3")
 	var writers errgroup.Group
 	var mu sync.Mutex
-	want := []int64{0}
+	want, doubtful := []int64{0}, []int64{}
 	for i := range int64(4) {
 		writers.Go(func() error {
 			for _, id := range span(1+i*10, 11+i*10) {
 				_, err := tryWrite(t.Context(), uri, lanceio.Append, params{}, people(id, id+1))
 				if _, refused := errors.AsType[*lanceio.ConflictError](err); refused {
 					continue
-				} else if err != nil {
+				} else if err != nil && !errors.Is(err, lanceio.ErrOutcomeUnknown) {
 					return err
 				}
 				mu.Lock()
-				want = append(want, id)
+				if err == nil {
+					want = append(want, id)
+				} else { // it stalled for as long as three commits and their clean-ups took
+					doubtful = append(doubtful, id)
+				}
 				mu.Unlock()
 			}
 			return nil
 		})
 	}
 	require.NoError(t, writers.Wait())
-	require.ElementsMatch(t, want, numbers(oracle.LanceDB(t).Dump(t, uri, 0), "id"))
+	got := numbers(oracle.LanceDB(t).Dump(t, uri, 0), "id")
+	require.ElementsMatch(t, append(want, slices.DeleteFunc(doubtful, func(id int64) bool { return !slices.Contains(got, id) })...), got)
 }
 
 func TestUpdateConfig(t *testing.T) {

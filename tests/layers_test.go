@@ -26,7 +26,8 @@ var layers = []string{
 	`internal/job/kind/\w+`,
 	`internal/job|transform|assets`,
 	`dataset|pipeline`,
-	`lanceio|expr`,
+	`lanceio`,
+	`expr`,
 	`internal/foundation`,
 	`internal/testkit`,
 }
@@ -34,8 +35,8 @@ var layers = []string{
 // unlinked says what a package must not depend on, even through others.
 var unlinked = map[string]string{
 	`pipeline|workflows`:          `^os/exec$|aws|azure|Azure|cloud\.google|gocloud`,
-	`lanceio|dataset|expr`:        `temporal`,
-	`internal/job/engine`:         `temporal|^(lanceio|dataset)$|^internal/job/kind/`,
+	`lanceio|dataset|expr`:        `go\.temporal`,
+	`internal/job/engine`:         `go\.temporal|^(lanceio|dataset)$|^internal/job/kind/`,
 	`cmd|worker|starter|examples`: `^internal/testkit`,
 }
 

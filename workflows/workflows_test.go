@@ -10,10 +10,12 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
 func TestMaxInFlightHoldsAcrossGroups(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct{ shards, slots int }{{1, 1}, {150, 7}, {201, 3}, {1100, 1}, {1100, 65}, {1100, 256}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			s := simulate(c.shards)
@@ -38,6 +40,7 @@ func TestLaterPhasesFollowInTurnOnTheWorkflowsQueue(t *testing.T) {
 }
 
 func TestProgressOfALargeStage(t *testing.T) {
+	testenv.Slow(t)
 	s := simulate(1000)
 	var halfway pipeline.StageProgress
 	s.env.RegisterDelayedCallback(func() { halfway = s.progress(t) }, 10*time.Minute+time.Second)
@@ -49,6 +52,7 @@ func TestProgressOfALargeStage(t *testing.T) {
 }
 
 func TestOtherShardsFinishWhenSomeFail(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct{ shards, slots, first, end int }{
 		{100, 256, 3, 5},
 		{200, 1, 0, 40},      // the first partition is bad

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/job/steps"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/transform"
 )
 
@@ -44,6 +45,7 @@ func requireGone(t *testing.T, pids []string) {
 const passThrough = `[{"map": {"transform": "f"}}]`
 
 func TestNoProcessOutlivesClose(t *testing.T) {
+	testenv.Slow(t)
 	pidFile := filepath.Join(t.TempDir(), "pids")
 	w := workerWith(t, stubborn(pidFile, "cat; wait"))
 	require.Len(t, w.rows(passThrough, w.counting(0, 3, 3)), 3)

@@ -19,6 +19,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -161,6 +162,7 @@ func (a *peakAllocator) Allocate(size int) []byte {
 
 // TestBatchesStayWithinTheirBytes covers rows that are far larger than those before them, or than their stored form.
 func TestBatchesStayWithinTheirBytes(t *testing.T) {
+	testenv.Slow(t)
 	long := strings.Repeat("0123456789", 2000)
 	columns := map[string]arrow.Array{
 		"constant":   texts(1000, func(int) string { return long }),

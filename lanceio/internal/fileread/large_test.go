@@ -15,6 +15,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
@@ -71,6 +72,7 @@ func requireOnlyRow(t *testing.T, data []byte, want arrow.Array) {
 }
 
 func TestVeryCompressibleRows(t *testing.T) {
+	testenv.Slow(t)
 	const wide = 4000
 	value, wideType := zeroValues(1, large), &arrow.FixedSizeBinaryType{ByteWidth: wide}
 	indices := arrayOf(arrow.PrimitiveTypes.Int32, 1, 0, [][]byte{nil, make([]byte, 4)})

@@ -15,6 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
@@ -73,6 +74,7 @@ func tableOf(batches ...arrow.RecordBatch) arrow.Table {
 }
 
 func TestManyPages(t *testing.T) {
+	testenv.Slow(t)
 	eachVersion(t, func(t *testing.T, version schema.Version) {
 		for seed := range seeds(40) {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {

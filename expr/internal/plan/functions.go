@@ -2,9 +2,13 @@ package plan
 
 import (
 	"bytes"
+	"crypto/md5"
+	"crypto/sha256"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -61,6 +65,10 @@ var builtins = withAliases(map[string]builtin{
 	"concat":           {1, syntax.MaxTerms, bindConcat},
 
 	"regexp_like regexp_match": {2, 3, bindRegexp},
+	"regexp_extract":           {2, 3, bindExtract},
+
+	"md5":    simple(1, operation{kernel: kernel.Digest(md5.New)}, stringType, asBytes),
+	"sha256": simple(1, operation{kernel: kernel.Digest(sha256.New)}, stringType, asBytes),
 
 	"abs":       {1, 1, bindAbs},
 	"round":     {1, 2, rounding(kernel.HalfAwayFromZero)},
@@ -168,6 +176,23 @@ func bindRegexp(source *syntax.Node, args []*Node) (*Node, error) {
 		return n, err
 	}
 	return is(source, n, true), nil
+}
+
+func bindExtract(source *syntax.Node, args []*Node) (*Node, error) {
+	if !args[1].isLiteral(syntax.String) {
+		return nil, source.Args[1].Errorf("the pattern must be text in quotes")
+	}
+	pattern, err := regexp.Compile(source.Args[1].Text)
+	if err != nil {
+		return nil, source.Args[1].Errorf("invalid regular expression: %v", err)
+	}
+	group := min(pattern.NumSubexp(), 1)
+	if len(args) == 3 {
+		if group, err = strconv.Atoi(source.Args[2].Text); err != nil || args[2].constant == nil || group < 0 || group > pattern.NumSubexp() {
+			return nil, source.Args[2].Errorf("the group must be a number from 0 to %d", pattern.NumSubexp())
+		}
+	}
+	return simple(1, operation{kernel: kernel.Extract(pattern, group)}, sameType, asText).bind(source, args[:1])
 }
 
 // match tests text against a pattern, which is compiled now if it is constant.

@@ -70,6 +70,9 @@ func (d *Dataset) HasStableRowIDs() bool { return d.manifest.HasStableRowIDs() }
 // Config returns the dataset's configuration. See [Dataset.UpdateConfig].
 func (d *Dataset) Config() map[string]string { return maps.Clone(d.manifest.Config) }
 
+// Metadata returns the table's own metadata, which is apart from its schema's. See [Change].
+func (d *Dataset) Metadata() map[string]string { return maps.Clone(d.manifest.TableMetadata) }
+
 // Bases returns the other folders in which the dataset may keep files.
 func (d *Dataset) Bases() []Base {
 	var bases []Base

@@ -21,6 +21,9 @@ const (
 	Append Mode = "append"
 	// AddColumns gives the existing rows more columns, which are nullable, and rewrites nothing.
 	AddColumns Mode = "add_columns"
+	// Update adds rows as [Append] does, and can delete others in the same commit: see [WritePlan.CommitChange].
+	// It creates the dataset if need be, and columns that it lacks join it as nullable. A plan that only deletes needs no schema.
+	Update Mode = "update"
 )
 
 // WriteParams tunes a write. The zero value selects the defaults.
@@ -66,6 +69,8 @@ type WriteParams struct {
 	// ReplaceColumns lets [AddColumns] write columns that exist, which keep their types. A fragment that gets a file
 	// takes all its values from it, and the others keep theirs. Indexes on the columns stop covering the former.
 	ReplaceColumns bool
+	// DropColumns are removed by an [Update], with their indexes. If its rows have one of them, that joins anew.
+	DropColumns []string
 
 	// The fields below stay in this process: see [WritePlan.Attach].
 
@@ -121,13 +126,16 @@ func (p WriteParams) stored() write.Params {
 		TargetBaseNamesOrPaths: p.TargetBaseNamesOrPaths,
 		InputColumns:           p.InputColumns,
 		ReplaceColumns:         p.ReplaceColumns,
+		DropColumns:            p.DropColumns,
 	}
 }
 
+func (p WriteParams) access() []Option {
+	return []Option{WithBucket(p.Bucket), WithStoreOptions(p.StoreOptions), WithCommitHandler(p.CommitHandler), WithSession(p.Session)}
+}
+
 func (p WriteParams) local() write.Local {
-	local := write.Local{Access: applyOptions([]Option{
-		WithBucket(p.Bucket), WithStoreOptions(p.StoreOptions), WithCommitHandler(p.CommitHandler), WithSession(p.Session),
-	}).access}
+	local := write.Local{Access: applyOptions(p.access()).access}
 	if p.Progress != nil {
 		local.Progress = func(ctx context.Context, progress write.Progress) error {
 			return p.Progress(ctx, FragmentProgress(progress))

@@ -104,7 +104,7 @@ type CommitResult struct {
 // the dataset's history returns that version. Commits by others since the read version are built upon if they are
 // compatible, and give a [ConflictError] if not.
 func (p *WritePlan) Commit(ctx context.Context, uuid string, files []WrittenFile, properties map[string]string) (CommitResult, error) {
-	result, err := p.plan.Commit(ctx, uuid, convert(files, func(f WrittenFile) write.File { return write.File(f) }), properties)
+	result, err := p.plan.Commit(ctx, uuid, storedFiles(files), properties)
 	return CommitResult{Version: result.Version, RowsPending: result.RowsPending, Warnings: result.Warnings}, exported(err)
 }
 

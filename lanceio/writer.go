@@ -23,6 +23,17 @@ type WrittenFile struct {
 	Fragment uint64 `json:"fragment,omitempty"`
 	// FirstNewField is where the ids of the new columns start. The commit may number them anew.
 	FirstNewField int32 `json:"first_new_field,omitempty"`
+	// RowIDs and CreatedAt are what updated rows keep in a dataset with stable row ids, in Lance's encoding.
+	RowIDs    []byte `json:"row_ids,omitempty"`
+	CreatedAt []byte `json:"created_at,omitempty"`
+}
+
+func writtenFiles(files []write.File) []WrittenFile {
+	return convert(files, func(f write.File) WrittenFile { return WrittenFile(f) })
+}
+
+func storedFiles(files []WrittenFile) []write.File {
+	return convert(files, func(f WrittenFile) write.File { return write.File(f) })
 }
 
 // WriterOptions tunes one [Writer]. The zero value selects the defaults.
@@ -72,7 +83,7 @@ func (w *Writer) Write(batch arrow.RecordBatch) error { return w.writer.Write(ba
 // If it fails, it removes the files.
 func (w *Writer) Close() ([]WrittenFile, error) {
 	files, err := w.writer.Close()
-	return convert(files, func(f write.File) WrittenFile { return WrittenFile(f) }), err
+	return writtenFiles(files), err
 }
 
 // Abort removes the writer's files. It does nothing after Close, so it can be deferred.

@@ -25,6 +25,9 @@ type Format struct {
 // Lance is the one format that may be a dataset as well as files.
 const Lance = "lance"
 
+// FileColumn is the column that every source of files offers: the URI of each row's file.
+const FileColumn = "_source_file"
+
 var formats = []Format{
 	{Name: "parquet", Extensions: []string{".parquet", ".parq", ".pq", ".pqt"}, SpanUnit: "row groups"},
 	{Name: "ipc", Extensions: []string{".arrow", ".arrows", ".ipc", ".feather"}, SpanUnit: "batches"},

@@ -59,14 +59,18 @@ func (m *Manifest) NextFieldID() int32 {
 	return highest + 1
 }
 
-// AddFragments appends copies of new fragments, numbered from firstID. It gives their rows stable ids if the dataset has them.
+// AddFragments appends copies of new fragments, numbered from firstID. If the dataset has stable ids,
+// it gives new ones to the rows of each fragment that brings none.
 func (m *Manifest) AddFragments(fragments []*tablepb.Fragment, firstID uint64) error {
 	if firstID+uint64(len(fragments)) > math.MaxUint32 {
 		return failure.Unsupported.Errorf("the dataset has run out of fragment ids")
 	}
 	for i, source := range fragments {
 		f := &tablepb.Fragment{Id: firstID + uint64(i), Files: source.Files, PhysicalRows: source.PhysicalRows}
-		if m.HasStableRowIDs() {
+		if source.RowIds != nil {
+			f.RowIds, f.CreatedAt = source.RowIds, source.CreatedAt
+			m.MarkUpdated(f)
+		} else if m.HasStableRowIDs() {
 			versions := sameVersion(f.PhysicalRows, m.Version)
 			f.RowIds = &tablepb.Fragment_InlineRowIds{InlineRowIds: consecutiveIDs(m.NextRowId, f.PhysicalRows)}
 			f.CreatedAt = &tablepb.Fragment_InlineCreatedAt{InlineCreatedAt: versions}

@@ -55,10 +55,31 @@ func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped [
 	if !changed {
 		return nil, nil
 	}
-	if len(section.Indexes) == 0 {
-		m.Indexes = nil
-		return dropped, nil
+	return dropped, m.setIndexes(section)
+}
+
+// DropIndexes removes the indexes on these fields, and returns their names.
+func (m *Manifest) DropIndexes(fields []int32) (dropped []string, err error) {
+	section, err := m.ParseIndexes()
+	if err != nil {
+		return nil, err
 	}
-	m.Indexes, err = proto.Marshal(section)
+	section.Indexes = slices.DeleteFunc(section.Indexes, func(index *tablepb.Index) bool {
+		isOnField := slices.ContainsFunc(index.Fields, func(id int32) bool { return slices.Contains(fields, id) })
+		if isOnField && !slices.Contains(dropped, index.Name) {
+			dropped = append(dropped, index.Name)
+		}
+		return isOnField
+	})
+	if len(dropped) > 0 {
+		err = m.setIndexes(section)
+	}
 	return dropped, err
+}
+
+func (m *Manifest) setIndexes(section *tablepb.IndexSection) (err error) {
+	if m.Indexes = nil; len(section.Indexes) > 0 {
+		m.Indexes, err = proto.Marshal(section)
+	}
+	return err
 }

@@ -211,7 +211,8 @@ func (r *committer) attempt(ctx context.Context, latest *manifest.Manifest, nami
 		return nil, err
 	}
 	// Naming the transaction after the version that it builds on makes its file a record of this very attempt.
-	txn.ReadVersion, txn.Uuid, txn.Properties = latest.Version, r.UUID, r.Properties
+	txn.ReadVersion, txn.Uuid = latest.Version, r.UUID
+	proto.Merge(txn, &tablepb.Transaction{Properties: r.Properties})
 	next.TransactionFile = manifest.TransactionName(latest.Version, r.UUID)
 	if next.Transaction, err = proto.Marshal(txn); err != nil {
 		return nil, failure.Invalid.Errorf("encode the transaction: %w", err)

@@ -97,22 +97,42 @@ func (t *Table) Deletions(ctx context.Context, m *manifest.Manifest, f *tablepb.
 
 // RowIDs returns the stable ids of a fragment's rows.
 func (t *Table) RowIDs(ctx context.Context, f *tablepb.Fragment) (*manifest.RowIDs, error) {
-	data := f.GetInlineRowIds()
-	if external := f.GetExternalRowIds(); external != nil {
-		file, err := storage.ReadAll(ctx, t.Store, external.Path)
-		if err != nil {
-			return nil, err
-		}
-		if size := uint64(len(file)); external.Offset > size || external.Size > size-external.Offset {
-			return nil, failure.BadInput.Errorf("%s is too short for the row ids of fragment %d", t.Store.URI(external.Path), f.Id)
-		}
-		data = file[external.Offset:][:external.Size]
+	data, err := t.sequence(ctx, f.GetInlineRowIds(), f.GetExternalRowIds())
+	if err != nil {
+		return nil, err
 	}
 	ids, err := manifest.DecodeRowIDs(data, f.PhysicalRows)
 	if err != nil {
 		return nil, fmt.Errorf("fragment %d of %s: %w", f.Id, t.URI, err)
 	}
 	return ids, nil
+}
+
+// LookUpCreation replaces ascending physical offsets with the versions in which their rows were created.
+func (t *Table) LookUpCreation(ctx context.Context, f *tablepb.Fragment, offsets []uint64) error {
+	data, err := t.sequence(ctx, f.GetInlineCreatedAt(), f.GetExternalCreatedAt())
+	if err != nil {
+		return err
+	}
+	if err := manifest.LookUpVersions(data, f.PhysicalRows, offsets); err != nil {
+		return fmt.Errorf("fragment %d of %s: %w", f.Id, t.URI, err)
+	}
+	return nil
+}
+
+// sequence returns a fragment's row ids or versions, which a manifest holds or points to.
+func (t *Table) sequence(ctx context.Context, inline []byte, external *tablepb.FileRange) ([]byte, error) {
+	if external == nil {
+		return inline, nil
+	}
+	file, err := storage.ReadAll(ctx, t.Store, external.Path)
+	if err != nil {
+		return nil, err
+	}
+	if size := uint64(len(file)); external.Offset > size || external.Size > size-external.Offset {
+		return nil, failure.BadInput.Errorf("%s is too short for the row ids or versions that the manifest expects in it", t.Store.URI(external.Path))
+	}
+	return file[external.Offset:][:external.Size], nil
 }
 
 // ExplainMissing marks the absence of a file that a version names, and says whether clean-up took the whole version.

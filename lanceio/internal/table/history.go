@@ -39,6 +39,9 @@ const (
 	Unknown           Operation = "Unknown"
 )
 
+// MovesRowsProperty marks a Merge of ours that also does what an Update does. No kind of transaction says both.
+const MovesRowsProperty = "lanceflow.moves_rows"
+
 // ChangesData reports whether a scan may give other rows or columns after the operation, order aside.
 func (o Operation) ChangesData() bool {
 	return !slices.Contains([]Operation{CreateIndex, Rewrite, ReserveFragments, UpdateConfig, UpdateBases}, o)
@@ -123,6 +126,7 @@ func (c *Change) fill(data []byte) bool {
 		}
 	case *tablepb.Transaction_Merge:
 		c.Operation, c.Columns = Merge, columnNames(op.Merge.GetFields())
+		c.MovesRows = txn.Properties[MovesRowsProperty] != ""
 	case *tablepb.Transaction_Restore:
 		c.Operation = Restore
 	case *tablepb.Transaction_ReserveFragments:

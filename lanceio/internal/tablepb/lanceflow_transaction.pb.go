@@ -468,7 +468,8 @@ func (x *Append) GetFragments() []*Fragment {
 }
 
 type Delete struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	UpdatedFragments []*Fragment            `protobuf:"bytes,1,rep,name=updated_fragments,json=updatedFragments,proto3" json:"updated_fragments,omitempty"`
 	// The fragments that lost their last row.
 	RemovedFragments []uint64 `protobuf:"varint,2,rep,packed,name=removed_fragments,json=removedFragments,proto3" json:"removed_fragments,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -503,6 +504,13 @@ func (x *Delete) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Delete.ProtoReflect.Descriptor instead.
 func (*Delete) Descriptor() ([]byte, []int) {
 	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Delete) GetUpdatedFragments() []*Fragment {
+	if x != nil {
+		return x.UpdatedFragments
+	}
+	return nil
 }
 
 func (x *Delete) GetRemovedFragments() []uint64 {
@@ -763,10 +771,12 @@ type Update struct {
 	UpdatedFragments []*Fragment            `protobuf:"bytes,2,rep,name=updated_fragments,json=updatedFragments,proto3" json:"updated_fragments,omitempty"`
 	NewFragments     []*Fragment            `protobuf:"bytes,3,rep,name=new_fragments,json=newFragments,proto3" json:"new_fragments,omitempty"`
 	// The fields that got new files.
-	RewrittenFields []uint32    `protobuf:"varint,4,rep,packed,name=rewritten_fields,json=rewrittenFields,proto3" json:"rewritten_fields,omitempty"`
-	Mode            Update_Mode `protobuf:"varint,7,opt,name=mode,proto3,enum=lanceflow.table.Update_Mode" json:"mode,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	RewrittenFields []uint32 `protobuf:"varint,4,rep,packed,name=rewritten_fields,json=rewrittenFields,proto3" json:"rewritten_fields,omitempty"`
+	// The fields in which moved rows may have other values, so that no index on them covers the new fragments.
+	ChangedFields []uint32    `protobuf:"varint,6,rep,packed,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
+	Mode          Update_Mode `protobuf:"varint,7,opt,name=mode,proto3,enum=lanceflow.table.Update_Mode" json:"mode,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Update) Reset() {
@@ -823,6 +833,13 @@ func (x *Update) GetNewFragments() []*Fragment {
 func (x *Update) GetRewrittenFields() []uint32 {
 	if x != nil {
 		return x.RewrittenFields
+	}
+	return nil
+}
+
+func (x *Update) GetChangedFields() []uint32 {
+	if x != nil {
+		return x.ChangedFields
 	}
 	return nil
 }
@@ -1165,8 +1182,9 @@ const file_tablepb_lanceflow_transaction_proto_rawDesc = "" +
 	"\toperation\"\b\n" +
 	"\x06Opaque\"A\n" +
 	"\x06Append\x127\n" +
-	"\tfragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\tfragments\"5\n" +
-	"\x06Delete\x12+\n" +
+	"\tfragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\tfragments\"}\n" +
+	"\x06Delete\x12F\n" +
+	"\x11updated_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\x10updatedFragments\x12+\n" +
 	"\x11removed_fragments\x18\x02 \x03(\x04R\x10removedFragments\"\xbb\x03\n" +
 	"\tOverwrite\x127\n" +
 	"\tfragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\tfragments\x12-\n" +
@@ -1194,12 +1212,13 @@ const file_tablepb_lanceflow_transaction_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"8\n" +
 	"\aProject\x12-\n" +
-	"\x06fields\x18\x01 \x03(\v2\x15.lanceflow.file.FieldR\x06fields\"\xc6\x02\n" +
+	"\x06fields\x18\x01 \x03(\v2\x15.lanceflow.file.FieldR\x06fields\"\xed\x02\n" +
 	"\x06Update\x12+\n" +
 	"\x11removed_fragments\x18\x01 \x03(\x04R\x10removedFragments\x12F\n" +
 	"\x11updated_fragments\x18\x02 \x03(\v2\x19.lanceflow.table.FragmentR\x10updatedFragments\x12>\n" +
 	"\rnew_fragments\x18\x03 \x03(\v2\x19.lanceflow.table.FragmentR\fnewFragments\x12)\n" +
-	"\x10rewritten_fields\x18\x04 \x03(\rR\x0frewrittenFields\x120\n" +
+	"\x10rewritten_fields\x18\x04 \x03(\rR\x0frewrittenFields\x12%\n" +
+	"\x0echanged_fields\x18\x06 \x03(\rR\rchangedFields\x120\n" +
 	"\x04mode\x18\a \x01(\x0e2\x1c.lanceflow.table.Update.ModeR\x04mode\"*\n" +
 	"\x04Mode\x12\r\n" +
 	"\tMOVE_ROWS\x10\x00\x12\x13\n" +
@@ -1282,30 +1301,31 @@ var file_tablepb_lanceflow_transaction_proto_depIdxs = []int32{
 	2,  // 14: lanceflow.table.Transaction.clone:type_name -> lanceflow.table.Opaque
 	2,  // 15: lanceflow.table.Transaction.update_bases:type_name -> lanceflow.table.Opaque
 	21, // 16: lanceflow.table.Append.fragments:type_name -> lanceflow.table.Fragment
-	21, // 17: lanceflow.table.Overwrite.fragments:type_name -> lanceflow.table.Fragment
-	22, // 18: lanceflow.table.Overwrite.fields:type_name -> lanceflow.file.Field
-	13, // 19: lanceflow.table.Overwrite.schema_metadata:type_name -> lanceflow.table.Overwrite.SchemaMetadataEntry
-	14, // 20: lanceflow.table.Overwrite.config:type_name -> lanceflow.table.Overwrite.ConfigEntry
-	23, // 21: lanceflow.table.Overwrite.bases:type_name -> lanceflow.table.BasePath
-	21, // 22: lanceflow.table.Rewrite.old_fragments:type_name -> lanceflow.table.Fragment
-	15, // 23: lanceflow.table.Rewrite.groups:type_name -> lanceflow.table.Rewrite.Group
-	21, // 24: lanceflow.table.Merge.fragments:type_name -> lanceflow.table.Fragment
-	22, // 25: lanceflow.table.Merge.fields:type_name -> lanceflow.file.Field
-	16, // 26: lanceflow.table.Merge.schema_metadata:type_name -> lanceflow.table.Merge.SchemaMetadataEntry
-	22, // 27: lanceflow.table.Project.fields:type_name -> lanceflow.file.Field
-	21, // 28: lanceflow.table.Update.updated_fragments:type_name -> lanceflow.table.Fragment
-	21, // 29: lanceflow.table.Update.new_fragments:type_name -> lanceflow.table.Fragment
-	0,  // 30: lanceflow.table.Update.mode:type_name -> lanceflow.table.Update.Mode
-	19, // 31: lanceflow.table.UpdateConfig.set:type_name -> lanceflow.table.UpdateConfig.SetEntry
-	18, // 32: lanceflow.table.UpdateConfig.config:type_name -> lanceflow.table.UpdateConfig.Changes
-	20, // 33: lanceflow.table.DataReplacement.groups:type_name -> lanceflow.table.DataReplacement.Group
-	21, // 34: lanceflow.table.Rewrite.Group.old_fragments:type_name -> lanceflow.table.Fragment
-	17, // 35: lanceflow.table.UpdateConfig.Changes.entries:type_name -> lanceflow.table.UpdateConfig.Entry
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	21, // 17: lanceflow.table.Delete.updated_fragments:type_name -> lanceflow.table.Fragment
+	21, // 18: lanceflow.table.Overwrite.fragments:type_name -> lanceflow.table.Fragment
+	22, // 19: lanceflow.table.Overwrite.fields:type_name -> lanceflow.file.Field
+	13, // 20: lanceflow.table.Overwrite.schema_metadata:type_name -> lanceflow.table.Overwrite.SchemaMetadataEntry
+	14, // 21: lanceflow.table.Overwrite.config:type_name -> lanceflow.table.Overwrite.ConfigEntry
+	23, // 22: lanceflow.table.Overwrite.bases:type_name -> lanceflow.table.BasePath
+	21, // 23: lanceflow.table.Rewrite.old_fragments:type_name -> lanceflow.table.Fragment
+	15, // 24: lanceflow.table.Rewrite.groups:type_name -> lanceflow.table.Rewrite.Group
+	21, // 25: lanceflow.table.Merge.fragments:type_name -> lanceflow.table.Fragment
+	22, // 26: lanceflow.table.Merge.fields:type_name -> lanceflow.file.Field
+	16, // 27: lanceflow.table.Merge.schema_metadata:type_name -> lanceflow.table.Merge.SchemaMetadataEntry
+	22, // 28: lanceflow.table.Project.fields:type_name -> lanceflow.file.Field
+	21, // 29: lanceflow.table.Update.updated_fragments:type_name -> lanceflow.table.Fragment
+	21, // 30: lanceflow.table.Update.new_fragments:type_name -> lanceflow.table.Fragment
+	0,  // 31: lanceflow.table.Update.mode:type_name -> lanceflow.table.Update.Mode
+	19, // 32: lanceflow.table.UpdateConfig.set:type_name -> lanceflow.table.UpdateConfig.SetEntry
+	18, // 33: lanceflow.table.UpdateConfig.config:type_name -> lanceflow.table.UpdateConfig.Changes
+	20, // 34: lanceflow.table.DataReplacement.groups:type_name -> lanceflow.table.DataReplacement.Group
+	21, // 35: lanceflow.table.Rewrite.Group.old_fragments:type_name -> lanceflow.table.Fragment
+	17, // 36: lanceflow.table.UpdateConfig.Changes.entries:type_name -> lanceflow.table.UpdateConfig.Entry
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_lanceflow_transaction_proto_init() }

@@ -61,7 +61,7 @@ func (a appendRows) conflict(latest *manifest.Manifest, since []*table.Change) *
 }
 
 func (appendRows) apply(_ context.Context, c *commit, latest, next *manifest.Manifest, _ []*table.Change) (*tablepb.Transaction, error) {
-	stored := &tablepb.Append{Fragments: c.fragments()}
+	stored := &tablepb.Append{Fragments: c.fragments(c.files)}
 	return &tablepb.Transaction{Operation: &tablepb.Transaction_Append{Append: stored}},
 		next.AddFragments(stored.Fragments, latest.NextFragmentID())
 }

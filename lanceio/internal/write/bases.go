@@ -92,7 +92,7 @@ func (p *Plan) setInitialBases(bases, existing []Base) error {
 				return failure.Invalid.Errorf("initial_bases: bases %d and %d share an id, a name or a path", other.ID, base.ID)
 			}
 		}
-		if known := findBase(existing, base.ID); !p.replacesAll && (known == nil || !known.samePlace(base)) {
+		if known := findBase(existing, base.ID); !p.registersBases() && (known == nil || !known.samePlace(base)) {
 			return failure.Invalid.Errorf("initial_bases: %s has no base %d at %s, and only create and overwrite register bases", p.URI, base.ID, base.Path)
 		}
 		p.InitialBases = append(p.InitialBases, base)

@@ -20,6 +20,7 @@ type Result struct {
 	Manifest    *manifest.Manifest
 	Version     uint64
 	RowsPending int64
+	RowsDeleted int64
 	Warnings    []string
 }
 
@@ -32,10 +33,18 @@ type commit struct {
 	read *manifest.Manifest
 	// dropped are the indexes that the last attempt left out.
 	dropped []string
+	// change is the rest of an update, and deleted counts the rows that its last attempt deleted.
+	change  Change
+	deleted int64
 }
 
 // Commit publishes files as one version, unless the transaction with this UUID has done so already.
 func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties map[string]string) (Result, error) {
+	return p.CommitChange(ctx, uuid, files, Change{}, properties)
+}
+
+// CommitChange is [Plan.Commit] with what only an update has.
+func (p *Plan) CommitChange(ctx context.Context, uuid string, files []File, change Change, properties map[string]string) (Result, error) {
 	if p.NeedsHandler && p.Local.Access.Publish == nil {
 		return Result{}, failure.Invalid.Errorf("the write to %s was planned with a commit handler, so it must be committed with one", p.URI)
 	}
@@ -48,9 +57,11 @@ func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties
 	if err != nil {
 		return Result{}, err
 	}
-	c := &commit{Plan: p, table: t, files: files}
+	c := &commit{Plan: p, table: t, files: files, change: change}
 	m, err := t.Commit(ctx, c.request(uuid, properties))
-	if err != nil {
+	if unchanged, ok := errors.AsType[nothingToCommit](err); ok {
+		return Result{Version: uint64(unchanged)}, nil
+	} else if err != nil {
 		return Result{}, err
 	}
 	return c.conclude(ctx, m), nil
@@ -83,7 +94,7 @@ func (c *commit) request(uuid string, properties map[string]string) *table.Commi
 }
 
 func (c *commit) conclude(ctx context.Context, m *manifest.Manifest) Result {
-	result := Result{Manifest: m, Version: m.Version}
+	result := Result{Manifest: m, Version: m.Version, RowsDeleted: c.deleted}
 	for _, f := range m.Fragments {
 		if c.writesColumns && f.Id > c.LastFragment {
 			result.RowsPending += manifest.LiveRows(f)
@@ -98,18 +109,33 @@ func (c *commit) conclude(ctx context.Context, m *manifest.Manifest) Result {
 	return result
 }
 
+// loadRead reads the version that the write was computed from.
+func (c *commit) loadRead(ctx context.Context, latest *manifest.Manifest) (err error) {
+	if c.read == nil && latest.Version == c.ReadVersion {
+		c.read = latest
+	} else if c.read == nil {
+		if c.read, err = c.table.Load(ctx, c.ReadVersion); errors.Is(err, table.ErrNotFound) {
+			removed := table.Change{Version: c.ReadVersion, Operation: table.Unknown}
+			return removed.Retryable("clean-up has removed this version, which the write was computed from")
+		}
+	}
+	return err
+}
+
 // checkRecords refuses records that no writer of this plan, or of one with its fingerprint, can have returned.
 func (p *Plan) checkRecords(files []File) error {
 	known := map[int32]bool{}
 	for f := range p.schema.All() {
 		known[f.ID] = true
 	}
+	// An updated row brings along the columns that the plan lacks.
+	isForeign := func(id int32) bool { return !known[id] && (!p.updates || id >= p.FirstNewField) }
 	names := map[string]bool{}
 	for _, file := range files {
 		stored := p.dataFile(file)
 		fits := validName.MatchString(file.Name) && file.Rows > 0 && file.Rows <= math.MaxUint32 && file.Size > 0 &&
 			len(file.FieldIDs) == len(file.ColumnIndices) && (file.BaseID == nil) == (p.baseOf(file) == nil) &&
-			!slices.ContainsFunc(stored.Fields, func(id int32) bool { return !known[id] })
+			!slices.ContainsFunc(stored.Fields, isForeign)
 		for _, column := range p.schema.Fields {
 			fits = fits && manifest.Holds(stored, column)
 		}
@@ -150,10 +176,14 @@ func (p *Plan) dataFile(file File) *tablepb.DataFile {
 }
 
 // fragments returns one fragment for each file, without an id.
-func (c *commit) fragments() []*tablepb.Fragment {
-	fragments := make([]*tablepb.Fragment, len(c.files))
-	for i, file := range c.files {
-		fragments[i] = &tablepb.Fragment{Files: []*tablepb.DataFile{c.dataFile(file)}, PhysicalRows: uint64(file.Rows)}
+func (p *Plan) fragments(files []File) []*tablepb.Fragment {
+	fragments := make([]*tablepb.Fragment, len(files))
+	for i, file := range files {
+		fragments[i] = &tablepb.Fragment{Files: []*tablepb.DataFile{p.dataFile(file)}, PhysicalRows: uint64(file.Rows)}
+		if file.RowIDs != nil {
+			fragments[i].RowIds = &tablepb.Fragment_InlineRowIds{InlineRowIds: file.RowIDs}
+			fragments[i].CreatedAt = &tablepb.Fragment_InlineCreatedAt{InlineCreatedAt: file.CreatedAt}
+		}
 	}
 	return fragments
 }

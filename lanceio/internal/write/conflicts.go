@@ -38,7 +38,7 @@ func (p *Plan) layoutConflict(latest *manifest.Manifest, since []*table.Change) 
 		return blame(since, table.Overwrite).Retryable("the dataset now has file version %s, and this write has %s", version, p.version)
 	}
 	for _, target := range p.Targets {
-		registers := p.replacesAll && findBase(p.InitialBases, target.ID) != nil
+		registers := p.registersBases() && findBase(p.InitialBases, target.ID) != nil
 		if stored := latest.Base(target.ID); !registers && (stored == nil || !target.samePlace(BaseOf(stored))) {
 			return blame(since, table.Overwrite, table.Restore, table.UpdateBases).Retryable("base %d is no longer %s", target.ID, target.Path)
 		}

@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -73,15 +72,8 @@ func (c *columnCommit) attach(latest, next *manifest.Manifest, since []*table.Ch
 
 // load reads the version that the files were computed from, and checks that they line up with its fragments.
 func (c *columnCommit) load(ctx context.Context, latest *manifest.Manifest) (err error) {
-	if c.read == nil && latest.Version == c.ReadVersion {
-		c.read = latest
-	} else if c.read == nil {
-		if c.read, err = c.table.Load(ctx, c.ReadVersion); errors.Is(err, table.ErrNotFound) {
-			removed := table.Change{Version: c.ReadVersion, Operation: table.Unknown}
-			return removed.Retryable("clean-up has removed this version, which the columns were computed from")
-		} else if err != nil {
-			return err
-		}
+	if err := c.loadRead(ctx, latest); err != nil {
+		return err
 	}
 	_, added := c.splitColumns()
 	c.byFragment, c.addsColumns = map[uint64]File{}, len(added.Fields) > 0
@@ -118,6 +110,9 @@ func (c *columnCommit) rowConflict(latest *manifest.Manifest, since []*table.Cha
 				return change.Retryable("it updated rows of fragment %d", id)
 			}
 			toucher[id] = change
+		}
+		if change.Operation == table.Merge && change.MovesRows {
+			return change.Retryable("it updated rows as it added columns")
 		}
 		for _, id := range change.Emptied {
 			emptied[id] = true

@@ -32,6 +32,8 @@ type traits struct {
 	replacesAll, mustCreate bool
 	// writesRows makes each file a new fragment, and writesColumns gives existing fragments one file each.
 	writesRows, writesColumns bool
+	// updates may delete rows, add columns beside rows, write no files, and create the dataset.
+	updates bool
 }
 
 // setMode is the one place that maps a mode to its operation.
@@ -43,6 +45,8 @@ func (p *Plan) setMode(mode Mode) error {
 		p.op, p.traits = appendRows{p}, traits{writesRows: true}
 	case AddColumns:
 		p.op, p.traits = addColumns{p}, traits{writesColumns: true}
+	case Update:
+		p.op, p.traits = update{p}, traits{writesRows: true, updates: true}
 	default:
 		return failure.Invalid.Errorf("unknown write mode %q", mode)
 	}

@@ -45,7 +45,7 @@ func (o overwrite) conflict(latest *manifest.Manifest, since []*table.Change) *t
 }
 
 func (o overwrite) apply(_ context.Context, c *commit, latest, next *manifest.Manifest, _ []*table.Change) (*tablepb.Transaction, error) {
-	stored := &tablepb.Overwrite{Fragments: c.fragments()}
+	stored := &tablepb.Overwrite{Fragments: c.fragments(c.files)}
 	stored.Fields, stored.SchemaMetadata = o.schema.Proto()
 	if latest.Version == 0 {
 		next.Config, stored.Config = o.Config, o.Config

@@ -24,6 +24,7 @@ const (
 	Overwrite  Mode = "overwrite"
 	Append     Mode = "append"
 	AddColumns Mode = "add_columns"
+	Update     Mode = "update"
 )
 
 // Params are the storable parts of lanceio.WriteParams, which documents them.
@@ -42,6 +43,7 @@ type Params struct {
 	TargetBaseNamesOrPaths []string
 	InputColumns           []string
 	ReplaceColumns         bool
+	DropColumns            []string
 }
 
 // AutoCleanup has the fields of lanceio.AutoCleanup.
@@ -73,6 +75,8 @@ func (p Params) check(mode Mode) error {
 		return failure.Invalid.Errorf("a new dataset has no version %d to read", p.ReadVersion)
 	case mode != AddColumns && (p.ReplaceColumns || p.InputColumns != nil):
 		return failure.Invalid.Errorf("InputColumns and ReplaceColumns apply to %s, not to %s", AddColumns, mode)
+	case mode != Update && p.DropColumns != nil:
+		return failure.Invalid.Errorf("DropColumns applies to %s, not to %s", Update, mode)
 	case mode != Overwrite && p.RequireUnchanged:
 		return failure.Invalid.Errorf("RequireUnchanged applies to %s, not to %s", Overwrite, mode)
 	case len(p.TargetBases) > 0 && len(p.TargetBaseNamesOrPaths) > 0:

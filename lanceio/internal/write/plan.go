@@ -42,7 +42,7 @@ type Plan struct {
 	schema  *schema.Schema
 	version schema.Version
 
-	// read is the read version, once a column writer has needed it.
+	// read is the read version, once a writer has needed it.
 	read *manifest.Manifest
 	mu   sync.Mutex
 }
@@ -80,6 +80,9 @@ type settings struct {
 	LastFragment  uint64   `json:"last_fragment,omitempty"`
 	Inputs        []string `json:"inputs,omitempty"`
 	Replace       bool     `json:"replace,omitempty"`
+
+	// For an update, which has a FirstNewField too. Dropped are the ids of the fields that it removes.
+	Dropped []int32 `json:"dropped,omitempty"`
 }
 
 // NewPlan checks a write against its target. It changes nothing.
@@ -88,7 +91,12 @@ func NewPlan(ctx context.Context, uri string, mode Mode, source *arrow.Schema, p
 		Format: planFormat, Properties: params.TransactionProperties, SkipCleanup: params.SkipAutoCleanup,
 		NeedsBucket: local.Access.Bucket != nil, NeedsHandler: local.Access.Publish != nil, RequireUnchanged: params.RequireUnchanged,
 	}}
-	if err := cmp.Or(p.setMode(mode), params.check(mode), checkDistinct(source)); err != nil {
+	if err := cmp.Or(p.setMode(mode), params.check(mode)); err != nil {
+		return nil, err
+	}
+	if source == nil && p.updates {
+		source = arrow.NewSchema(nil, nil)
+	} else if err := checkDistinct(source); err != nil {
 		return nil, err
 	}
 	t, err := table.Open(ctx, uri, local.Access)
@@ -128,7 +136,7 @@ func (p *Plan) pin(ctx context.Context, t *table.Table, listing *table.Listing, 
 	if p.mustCreate && listing.Latest() != 0 {
 		return nil, p.exists()
 	}
-	if listing.Latest() == 0 && params.ReadVersion == 0 && p.replacesAll {
+	if listing.Latest() == 0 && params.ReadVersion == 0 && (p.replacesAll || p.updates) {
 		p.configureNew(params)
 		if !p.NeedsBucket && location.NeedsEscaping(p.URI) {
 			p.warn("older releases of official Lance escape some characters of %s, and will not find the dataset", p.URI)
@@ -151,12 +159,15 @@ func (p *Plan) pin(ctx context.Context, t *table.Table, listing *table.Listing, 
 	return read, p.followExisting(params, read, listing.Naming)
 }
 
+// registersBases reports whether the commit can record InitialBases.
+func (p *Plan) registersBases() bool { return p.replacesAll || p.updates && p.ReadVersion == 0 }
+
 func (p *Plan) exists() error {
 	return failure.Conflict.Errorf("%w at %s: use mode overwrite or append, or another location", table.ErrExists, p.URI)
 }
 
 func (p *Plan) planSchema(source *arrow.Schema, read *manifest.Manifest, params Params) (err error) {
-	if err = p.op.planSchema(source, read, params); err == nil {
+	if err = p.op.planSchema(source, read, params); err == nil && len(p.schema.Fields) > 0 {
 		err = filewrite.Check(p.schema, p.version)
 	}
 	if err != nil {
@@ -196,7 +207,7 @@ func (p *Plan) Schema() *arrow.Schema { return p.schema.WithJSONText().Arrow() }
 func (p *Plan) Fingerprint() string {
 	// The commit takes the schema's metadata from the plan, and numbers new columns anew.
 	columns := &schema.Schema{Fields: p.schema.Fields}
-	if p.writesColumns {
+	if p.writesColumns || p.FirstNewField > 0 {
 		const anyBase = 1 << 30
 		columns = columns.Shifted(p.FirstNewField, anyBase-p.FirstNewField)
 	}

@@ -49,13 +49,13 @@ func Stream(ctx context.Context, uri string, rows array.RecordReader, mode Mode,
 		}
 	}
 	if !errors.Is(err, table.ErrOutcomeUnknown) {
-		p.remove(ctx, files)
+		p.Remove(ctx, files)
 	}
 	return nil, Result{}, err
 }
 
-// remove deletes uncommitted files as far as it can.
-func (p *Plan) remove(ctx context.Context, files []File) {
+// Remove deletes uncommitted files as far as it can.
+func (p *Plan) Remove(ctx context.Context, files []File) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 	defer cancel()
 	if t, err := p.Table(ctx); err == nil {

@@ -16,6 +16,8 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
+	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
+	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
 )
 
@@ -29,13 +31,14 @@ var errClosed = errors.New("the writer is closed")
 
 // File has the fields of lanceio.WrittenFile.
 type File struct {
-	Name          string
-	Rows, Size    int64
-	FieldIDs      []int32
-	ColumnIndices []int32
-	BaseID        *uint32
-	Fragment      uint64
-	FirstNewField int32
+	Name              string
+	Rows, Size        int64
+	FieldIDs          []int32
+	ColumnIndices     []int32
+	BaseID            *uint32
+	Fragment          uint64
+	FirstNewField     int32
+	RowIDs, CreatedAt []byte
 }
 
 // Progress has the fields of lanceio.FragmentProgress.
@@ -60,6 +63,7 @@ type Writer struct {
 	ctx       context.Context
 	plan      *Plan
 	table     *table.Table
+	schema    *schema.Schema
 	conformer Conformer
 	prefix    string
 	options   WriterOptions
@@ -90,7 +94,7 @@ func (p *Plan) NewWriter(ctx context.Context, prefix string, options WriterOptio
 	if !p.writesRows {
 		return nil, failure.Invalid.Errorf("an %s plan needs NewColumnWriter", p.Mode)
 	}
-	return p.newWriter(ctx, prefix, options)
+	return p.newWriter(ctx, prefix, p.schema, options)
 }
 
 // NewColumnWriter starts the writer of one fragment's new columns.
@@ -99,7 +103,7 @@ func (p *Plan) NewColumnWriter(ctx context.Context, prefix string, fragment uint
 		return nil, failure.Invalid.Errorf("a %s plan needs NewWriter", p.Mode)
 	}
 	options.Sequence = int(fragment)
-	w, err := p.newWriter(ctx, prefix, options)
+	w, err := p.newWriter(ctx, prefix, p.schema, options)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +114,7 @@ func (p *Plan) NewColumnWriter(ctx context.Context, prefix string, fragment uint
 	return w, nil
 }
 
-func (p *Plan) newWriter(ctx context.Context, prefix string, options WriterOptions) (*Writer, error) {
+func (p *Plan) newWriter(ctx context.Context, prefix string, columns *schema.Schema, options WriterOptions) (*Writer, error) {
 	if !validName.MatchString(prefix + "-4294967295.lance") {
 		return nil, failure.Invalid.Errorf("%q cannot start a data file's name: use up to 180 letters, digits, dots, dashes and underscores", prefix)
 	}
@@ -118,20 +122,26 @@ func (p *Plan) newWriter(ctx context.Context, prefix string, options WriterOptio
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{ctx: ctx, plan: p, table: t, conformer: NewConformer(p.schema), prefix: prefix, options: options}, nil
+	return &Writer{ctx: ctx, plan: p, table: t, schema: columns, conformer: NewConformer(columns), prefix: prefix, options: options}, nil
+}
+
+// loadRead returns the read version's manifest.
+func (p *Plan) loadRead(ctx context.Context, t *table.Table) (_ *manifest.Manifest, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.read == nil {
+		p.read, err = t.Load(ctx, p.ReadVersion)
+	}
+	return p.read, err
 }
 
 // rowsOf returns the physical rows of a fragment of the read version.
 func (p *Plan) rowsOf(ctx context.Context, t *table.Table, fragment uint64) (int64, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.read == nil {
-		var err error
-		if p.read, err = t.Load(ctx, p.ReadVersion); err != nil {
-			return 0, err
-		}
+	read, err := p.loadRead(ctx, t)
+	if err != nil {
+		return 0, err
 	}
-	rows := int64(p.read.Fragment(fragment).GetPhysicalRows())
+	rows := int64(read.Fragment(fragment).GetPhysicalRows())
 	if rows == 0 {
 		return 0, failure.Invalid.Errorf("version %d of %s has no fragment %d", p.ReadVersion, p.URI, fragment)
 	}
@@ -237,7 +247,7 @@ func (w *Writer) start(rowBytes int64) error {
 	if f.object, err = dir.Create(w.ctx, f.name, upload); err != nil {
 		return err
 	}
-	f.encoder, err = filewrite.New(f.object, w.plan.schema, filewrite.Options{Version: w.plan.version, MaxBufferedBytes: w.options.MaxBufferedBytes})
+	f.encoder, err = filewrite.New(f.object, w.schema, filewrite.Options{Version: w.plan.version, MaxBufferedBytes: w.options.MaxBufferedBytes})
 	if err != nil {
 		f.object.Abort()
 		return err

@@ -54,9 +54,9 @@ func (q *query) outputSchema(rowAddress bool) *arrow.Schema {
 
 func (q *query) newCursor(ctx context.Context, file *opened, options cursorOptions) (_ *cursor, err error) {
 	c := &cursor{output: q.outputSchema(options.RowAddress), batchRows: int64(q.BatchSize), mem: arrowx.OrDefault(options.Allocator)}
-	c.constants = constants{partition: file.Partition, mem: c.mem}
+	c.constants = constants{partition: q.constantsOf(file.input), mem: c.mem}
 	request := format.Request{
-		Fields: stored(q.output, file.Partition), Spans: options.spans,
+		Fields: stored(q.output, c.constants.partition), Spans: options.spans,
 		IsKnown: q.schema.HasField, Exhaustive: q.Columns == nil, Declared: options.declared,
 		BatchRows: q.BatchSize, Limit: options.limit, BatchBytes: options.BatchBytes, ReadAheadBytes: options.ReadAheadBytes, Allocator: c.mem,
 	}

@@ -7,6 +7,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,6 +32,11 @@ type Options struct {
 	IncludeHidden bool
 	// Schema replaces the one that would be read or inferred from the files. Values are converted to it without loss.
 	Schema *arrow.Schema
+	// Earlier holds the columns of files that were read before, as [Source.Columns] gave them. They keep their types,
+	// and a file that does not fit is an error that names it. It has no effect beside Schema.
+	Earlier *arrow.Schema
+	// AllowEmpty gives a dataset without files, which cannot be scanned, in place of an error.
+	AllowEmpty bool
 	// Version or Tag selects a version of a Lance dataset. The default is the latest.
 	Version uint64
 	Tag     string
@@ -64,6 +70,7 @@ type Dataset struct {
 	partitions []arrow.Field
 	members    []member
 	ignored    []string
+	earlier    *arrow.Schema
 }
 
 // member is an input with what only planning needs of it.
@@ -81,14 +88,14 @@ func Open(ctx context.Context, uris []string, options Options) (*Dataset, error)
 		return nil, err
 	}
 	locator := discover.Locator{Bucket: options.Bucket}
-	found, err := discover.Find(ctx, uris, discover.Options{Locator: locator, Format: string(options.Format), IncludeHidden: options.IncludeHidden})
+	found, err := discover.Find(ctx, uris, discover.Options{Locator: locator, Format: string(options.Format), IncludeHidden: options.IncludeHidden, AllowEmpty: options.AllowEmpty})
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataset{origin: origin{format: Format(found.Format), locator: locator, declared: options.Schema}, ignored: found.Ignored}
+	d := &Dataset{origin: origin{format: Format(found.Format), locator: locator, declared: options.Schema}, ignored: found.Ignored, earlier: options.Earlier}
 	if found.Table != "" {
 		err = d.addTable(ctx, found.Table, options)
-	} else {
+	} else if len(found.Files) > 0 {
 		err = d.addFiles(found.Files, options)
 	}
 	if err != nil {
@@ -129,7 +136,7 @@ func (d *Dataset) addFiles(files []discover.File, options Options) (err error) {
 	}
 	var partitions []*hive.Partition
 	if !options.Partitioning.None {
-		if d.partitions, partitions, err = hive.Parse(files, options.Partitioning.Fields, options.Schema); err != nil {
+		if d.partitions, partitions, err = hive.Parse(files, options.Partitioning.Fields, cmp.Or(options.Schema, options.Earlier)); err != nil {
 			return err
 		}
 	}
@@ -168,6 +175,21 @@ func (d *Dataset) Partitions() []arrow.Field { return slices.Clone(d.partitions)
 // Ignored lists the files that were passed over because their names show that they are not data in this format.
 // Hidden files are not among them.
 func (d *Dataset) Ignored() []string { return slices.Clone(d.ignored) }
+
+// IsEmpty reports whether this is a list of files without any.
+func (d *Dataset) IsEmpty() bool { return d.origin.table == nil && len(d.members) == 0 }
+
+// Only returns the dataset of the files that keep accepts. Its partition columns stay those of all files.
+func (d *Dataset) Only(keep func(Stamp) bool) *Dataset {
+	only := *d
+	only.members = nil
+	for _, m := range d.members {
+		if keep(Stamp{m.URI, m.Stamp}) {
+			only.members = append(only.members, m)
+		}
+	}
+	return &only
+}
 
 // Fragments lists files in the lexicographic order of their paths, and a manifest's entries in its own order.
 func (d *Dataset) Fragments() []Fragment {

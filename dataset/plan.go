@@ -41,6 +41,26 @@ type Plan struct {
 	Source *Source `json:"source"`
 	Shards []Shard `json:"shards"`
 	Stats  Stats   `json:"stats"`
+
+	// witnesses has, for each column, the first file that gave it its type.
+	witnesses map[string]string
+}
+
+// FileWith returns a file from which a column has its type, or "". A plan from JSON does not know.
+func (p *Plan) FileWith(column string) string { return p.witnesses[column] }
+
+func (q *query) witnesses(surveys []*survey) map[string]string {
+	files, isSeen := map[string]string{}, map[*arrow.Schema]bool{}
+	for _, file := range surveys {
+		for i := 0; !isSeen[file.Schema] && i < file.Schema.NumFields(); i++ {
+			field := file.Schema.Field(i)
+			if unified, ok := q.schema.FieldsByName(field.Name); ok && files[field.Name] == "" && arrowx.SameType(field.Type, unified[0].Type) {
+				files[field.Name] = file.URI
+			}
+		}
+		isSeen[file.Schema] = true
+	}
+	return files
 }
 
 // unit is the least that a shard can hold.
@@ -96,7 +116,7 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 			stats = stats[:slices.Index(surveys, units[len(units)-1].file)+1]
 		}
 	}
-	plan := &Plan{Source: newSource(d.origin, p.query, options.IgnoreDeletions), Shards: p.pack(units)}
+	plan := &Plan{Source: newSource(d.origin, p.query, options.IgnoreDeletions), Shards: p.pack(units), witnesses: p.query.witnesses(surveys)}
 	plan.Stats.FragmentsPruned = int64(len(d.members) - len(survivors))
 	for _, ofFile := range stats {
 		plan.Stats.add(ofFile)
@@ -153,7 +173,7 @@ func (p *planner) selectUnits(surveys []*survey) (units []unit, stats []Stats) {
 func (p *planner) cut(ctx context.Context, units []unit, maxRows int64, files int) (_ []unit, isReached bool, err error) {
 	counter := counter{origin: p.origin, progress: func() { p.Progress(files, files) }}
 	defer counter.close()
-	if counter.query, err = newQuery(selection{Columns: []string{}, Filter: p.query.Filter}, p.query.schema); err != nil {
+	if counter.query, err = newQuery(selection{Columns: []string{}, Filter: p.query.Filter, NamesFile: p.query.NamesFile}, p.query.schema); err != nil {
 		return nil, false, err
 	}
 	for i := range units {

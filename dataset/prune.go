@@ -98,7 +98,7 @@ func (q *query) selectParts(s *survey) ([]format.Part, Stats) {
 		return s.Parts, stats
 	}
 	var selected []format.Part
-	constants := partitionBounds(s.Partition, q.filtered)
+	constants := partitionBounds(q.constantsOf(s.input), q.filtered)
 	for i, part := range s.Parts {
 		mightMatch := q.program == nil || q.program.MightMatch(func(path []string) (expr.Bounds, bool) {
 			if bounds, ok := constants[path[0]]; ok {

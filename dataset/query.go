@@ -18,6 +18,9 @@ type selection struct {
 	Columns   []string  `json:"columns"` // nil for all
 	Filter    expr.Expr `json:"filter"`
 	BatchSize int       `json:"batch_size,omitempty"`
+	// NamesFile makes [SourceFileColumn] a constant of each file, which HidesFile leaves to the filter alone.
+	NamesFile bool `json:"names_file,omitempty"`
+	HidesFile bool `json:"hides_file,omitempty"`
 }
 
 // needs returns whether a column is selected or filtered on.
@@ -48,6 +51,9 @@ type query struct {
 func newQuery(s selection, schema *arrow.Schema) (*query, error) {
 	q := &query{selection: s, schema: schema, output: schema}
 	var err error
+	if s.HidesFile {
+		q.output = withoutSourceFile(schema)
+	}
 	if s.Columns != nil {
 		if q.output, err = pick(schema, s.Columns); err != nil {
 			return nil, err
@@ -93,9 +99,10 @@ func (q *query) neededColumns() []string {
 
 // checkFile refuses a file whose stored columns the query would drop or cannot convert.
 func (q *query) checkFile(in input, stored *arrow.Schema, declared bool) error {
+	constants := q.constantsOf(in)
 	for _, field := range stored.Fields() {
 		var err error
-		switch _, isInPath := in.Partition[field.Name]; {
+		switch _, isInPath := constants[field.Name]; {
 		case !q.schema.HasField(field.Name) && q.Columns == nil:
 			err = format.Extra("column", field.Name, declared)
 		case isInPath || !q.output.HasField(field.Name) && !q.filtered.HasField(field.Name):

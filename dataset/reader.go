@@ -73,6 +73,9 @@ func (r *Reader) Schema() *arrow.Schema {
 	return r.schema
 }
 
+// File returns the URI of the file that the current batch comes from, and "" in a Lance dataset.
+func (r *Reader) File() string { return r.piece.URI }
+
 // Next advances to the next batch, and reports false at the end or after an error.
 func (r *Reader) Next() bool {
 	r.start()

@@ -19,6 +19,8 @@ type ScanOptions struct {
 	Columns []string
 	// Filter keeps the rows where it is true. It may use columns that are not returned.
 	Filter expr.Expr
+	// SourceFile says when the rows of files get the column [SourceFileColumn].
+	SourceFile SourceFile
 	// BatchSize is the most rows in a batch. Zero chooses by the rows' size.
 	BatchSize int
 	// MaxRows stops after so many rows have passed the filter. Zero is no limit.
@@ -68,7 +70,13 @@ func (d *Dataset) Scanner(options ScanOptions) (*Scanner, error) {
 	if options.BatchSize < 0 || options.MaxRows < 0 {
 		return nil, failure.Invalid.Errorf("the batch size and the row limit cannot be negative")
 	}
+	if d.IsEmpty() {
+		return nil, failure.BadInput.Errorf("there are no files to read")
+	}
 	options.Columns = slices.Clone(options.Columns)
+	if d.origin.table == nil && options.SourceFile != SourceFileIfNamed && options.Columns != nil && !slices.Contains(options.Columns, SourceFileColumn) {
+		options.Columns = append(options.Columns, SourceFileColumn)
+	}
 	for i, name := range options.Columns {
 		if slices.Contains(options.Columns[:i], name) {
 			return nil, failure.Invalid.Errorf("column %q is listed twice", name)
@@ -76,7 +84,7 @@ func (d *Dataset) Scanner(options ScanOptions) (*Scanner, error) {
 	}
 	s := &Scanner{dataset: d, options: options}
 	if schema := d.knownSchema(); schema != nil {
-		if _, err := newQuery(s.selection(), schema); err != nil {
+		if _, err := s.query(schema); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +92,7 @@ func (d *Dataset) Scanner(options ScanOptions) (*Scanner, error) {
 }
 
 func (s *Scanner) selection() selection {
-	return selection{s.options.Columns, s.options.Filter, s.options.BatchSize}
+	return selection{Columns: s.options.Columns, Filter: s.options.Filter, BatchSize: s.options.BatchSize}
 }
 
 // Schema returns the schema of a reader's batches. Unless it is declared, it is read from the first file that
@@ -124,7 +132,7 @@ func (s *Scanner) resolve(ctx context.Context) (*resolved, error) {
 // bind checks the selection against the known schema, that of the surveys, or else that of the first file.
 func (s *Scanner) bind(ctx context.Context, survivors []member, surveys []*survey) (*query, error) {
 	if schema := s.dataset.knownSchema(); schema != nil {
-		return newQuery(s.selection(), schema)
+		return s.query(schema)
 	}
 	if len(survivors) == 0 {
 		survivors = s.dataset.members
@@ -142,7 +150,7 @@ func (s *Scanner) bind(ctx context.Context, survivors []member, surveys []*surve
 	if err != nil {
 		return nil, err
 	}
-	return newQuery(s.selection(), schema)
+	return s.query(schema)
 }
 
 // Stamp is the state of one of a scan's inputs.

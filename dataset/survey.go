@@ -149,6 +149,13 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 		distinct []*survey
 		isSeen   = map[*arrow.Schema]bool{}
 	)
+	if d.earlier != nil {
+		for i, field := range d.earlier.Fields() {
+			field.Nullable = true
+			position[field.Name], fields = i, append(fields, field)
+		}
+	}
+	earlier := len(fields)
 	for _, file := range surveys {
 		if isSeen[file.Schema] {
 			continue
@@ -166,6 +173,10 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 			if !isKnown {
 				field.Nullable = field.Nullable || len(distinct) > 0
 				position[field.Name], fields = len(fields), append(fields, field)
+			} else if isUsed && i < earlier && d.earlier.Field(i).Type.ID() != arrow.NULL {
+				if err := d.origin.format.checkEarlier(fields[i], file, field); err != nil {
+					return nil, err
+				}
 			} else if isUsed {
 				unified, ok := decoders[d.origin.format].unify(fields[i].Type, field.Type)
 				if _, _, clash := arrowx.TensorClash(fields[i], field); clash || !ok {
@@ -182,6 +193,20 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 		}
 	}
 	return d.withPartitions(fields, surveys[0].Schema.Metadata()), nil
+}
+
+// checkEarlier refuses a file's column that cannot take the type which it had in files that were read before.
+func (f Format) checkEarlier(earlier arrow.Field, file *survey, field arrow.Field) error {
+	fits := arrowx.Castable(field.Type, earlier.Type)
+	if f.isText() {
+		unified, ok := decoders[f].unify(earlier.Type, field.Type)
+		fits = ok && arrowx.SameType(unified, earlier.Type)
+	}
+	if fits {
+		return nil
+	}
+	return failure.BadInput.Errorf("column %q is %s in %s, but was %s in the files that were read before: correct the file, or declare a schema that holds both",
+		field.Name, arrowx.FormatType(field.Type), file.URI, arrowx.FormatType(earlier.Type))
 }
 
 // clash names an earlier file whose column cannot be unified with this one's.

@@ -102,7 +102,7 @@ func (d *decoder) decodeSpecial(node *yaml.Node, key string, target reflect.Valu
 			value.Kind = ModeKind(node.Value)
 			return true, nil
 		}
-		*value = Mode{Kind: ModeAddColumns, AddColumns: &AddColumns{}}
+		return true, d.decodeMode(node, key, value)
 	case **Duration: // an optional duration may be zero
 		*value = new(Duration)
 		if err := (*value).UnmarshalText([]byte(node.Value)); err != nil || **value < 0 {
@@ -111,6 +111,30 @@ func (d *decoder) decodeSpecial(node *yaml.Node, key string, target reflect.Valu
 		return true, nil
 	}
 	return false, nil
+}
+
+// decodeMode reads {NAME: OPTIONS}, where the options may be left out.
+func (d *decoder) decodeMode(node *yaml.Node, key string, mode *Mode) error {
+	entries, err := d.entries(node, key)
+	if err != nil {
+		return err
+	}
+	*mode = Mode{Kind: ModeAddColumns}
+	if len(entries) > 0 {
+		mode.Kind = ModeKind(entries[0].key.Value)
+	}
+	switch mode.Kind {
+	case ModeAddColumns:
+		mode.AddColumns = &AddColumns{}
+	case ModeSync:
+		mode.Sync = &Sync{}
+	case ModeMerge:
+		mode.Merge = &Merge{}
+	}
+	if err := d.decodeStruct(node, key, reflect.ValueOf(mode).Elem()); err != nil || len(entries) <= 1 {
+		return err
+	}
+	return mistake(entries[1].key, key, "a stage has one mode, and this names %s and %s", mode.Kind, entries[1].key.Value)
 }
 
 type entry struct{ key, value *yaml.Node }

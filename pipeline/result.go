@@ -28,6 +28,14 @@ type StageResult struct {
 	RowsSkipped int64 `json:"rows_skipped"`
 	// FirstErrors holds the causes of the first skipped rows.
 	FirstErrors []string `json:"first_errors,omitempty"`
+	// RowsInserted, RowsUpdated and RowsDeleted count what a sync, a merge or a delete did to the table. RowsUnchanged
+	// counts the rows of a sync's unchanged files, and those that a merge found to be as the source has them.
+	RowsInserted  int64 `json:"rows_inserted"`
+	RowsUpdated   int64 `json:"rows_updated"`
+	RowsDeleted   int64 `json:"rows_deleted"`
+	RowsUnchanged int64 `json:"rows_unchanged"`
+	// Files is set by a sync, and by a merge with only_new_files.
+	Files *FileCounts `json:"files,omitempty"`
 	// RowsPending counts rows appended during an add-columns stage, which read null in its columns.
 	RowsPending  int64 `json:"rows_pending"`
 	BytesWritten int64 `json:"bytes_written"`
@@ -36,6 +44,16 @@ type StageResult struct {
 	ShardsReused int       `json:"shards_reused"`
 	Scan         ScanStats `json:"scan"`
 	Warnings     []string  `json:"warnings,omitempty"`
+}
+
+// FileCounts compares a source's files with those that the table had taken in.
+type FileCounts struct {
+	Added int64 `json:"added"`
+	// Changed also counts the files that are read again because the stage was edited or the table overwritten.
+	Changed int64 `json:"changed"`
+	// Removed counts the files whose rows were deleted.
+	Removed   int64 `json:"removed"`
+	Unchanged int64 `json:"unchanged"`
 }
 
 // ScanStats says what pushdown saved.

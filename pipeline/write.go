@@ -27,6 +27,9 @@ type Mode struct {
 	// AddColumns allows an add-columns stage to omit rows. Without it, an omitted row fails the stage.
 	// Setting it implies the kind [ModeAddColumns].
 	AddColumns *AddColumns `json:"add_columns"`
+	// Sync and Merge hold the options of those modes. Setting one implies its kind.
+	Sync  *Sync  `json:"sync"`
+	Merge *Merge `json:"merge"`
 }
 
 // ModeKind is the name of a mode.
@@ -38,14 +41,47 @@ const (
 	ModeOverwrite  ModeKind = "overwrite"
 	ModeAppend     ModeKind = "append"
 	ModeAddColumns ModeKind = "add_columns"
+	ModeSync       ModeKind = "sync"
+	ModeMerge      ModeKind = "merge"
+	ModeDelete     ModeKind = "delete"
 )
 
-// MarshalJSON writes the mode's name, or {"add_columns": OPTIONS}.
+// MarshalJSON writes the mode's name, or {NAME: OPTIONS}.
 func (m Mode) MarshalJSON() ([]byte, error) {
+	options := map[ModeKind]any{}
 	if m.AddColumns != nil {
-		return json.Marshal(map[string]any{"add_columns": m.AddColumns})
+		options[ModeAddColumns] = m.AddColumns
 	}
-	return json.Marshal(m.Kind)
+	if m.Sync != nil {
+		options[ModeSync] = m.Sync
+	}
+	if m.Merge != nil {
+		options[ModeMerge] = m.Merge
+	}
+	if len(options) == 0 {
+		return json.Marshal(m.Kind)
+	}
+	return json.Marshal(options)
+}
+
+// Sync holds the options of a stage that makes a table mirror a source of files.
+type Sync struct {
+	// KeepRemoved keeps the rows of files that are gone.
+	KeepRemoved bool `json:"keep_removed,omitempty"`
+	// AllowMassDelete goes on when the source is empty, or has lost over half of 20 or more files.
+	AllowMassDelete bool `json:"allow_mass_delete,omitempty"`
+}
+
+// Merge holds the options of a stage that upserts rows.
+type Merge struct {
+	// Key names the columns that identify a row.
+	Key []string `json:"key"`
+	// DeleteMissing removes the rows whose keys the source lacks.
+	DeleteMissing bool `json:"delete_missing,omitempty"`
+	// OnlyNewFiles reads just the files that are new or changed since the stage last committed.
+	OnlyNewFiles bool `json:"only_new_files,omitempty"`
+	// AllowMassDelete lets DeleteMissing go on when the source is empty, or lacks over half of 20 or more rows.
+	AllowMassDelete bool `json:"allow_mass_delete,omitempty"`
 }
 
 // AddColumns holds the options of an add-columns stage.

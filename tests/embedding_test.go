@@ -153,6 +153,7 @@ func TestStarter(t *testing.T) {
 }
 
 func TestBuildWithoutServer(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	small, err := build("lanceflow-noserver", "-tags=noserver", "./cmd/lanceflow")
 	require.NoError(t, err)

@@ -70,7 +70,7 @@ func (j *job) run(ctx workflow.Context, options protocol.RunOptions) (*pipeline.
 	for position, stage := range j.pipeline.Stages {
 		result := opened.Done[position]
 		if result == nil {
-			run := stageRun{job: j, position: position, stage: stage}
+			run := stageRun{job: j, position: position, stage: stage, round: opened.Round(position)}
 			var err error
 			if result, err = run.run(ctx, opened.First); temporal.IsCanceledError(err) {
 				return nil, err

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxRounds bounds how often a stage plans again to follow a dataset that others keep rewriting.
-	maxRounds = 6
+	// maxPlans bounds how often a stage plans again to follow a dataset that others keep rewriting.
+	maxPlans = 6
 	// roomyHistory is the length up to which a job's own history takes in shards and fine progress.
 	roomyHistory = 1000
 	// rootReports is how many progress reports such a history takes from one stage.
@@ -26,14 +26,18 @@ type stageRun struct {
 	job      *job
 	position int
 	stage    pipeline.Stage
+	round    int
 }
 
 // run takes a stage from its plan, which opening the job may have made already, to its clean-up.
 func (s *stageRun) run(ctx workflow.Context, planned *protocol.Planned) (*pipeline.StageResult, error) {
-	for round := 1; ; round++ {
+	for plans := 1; ; plans++ {
 		if planned == nil {
 			s.enter(ctx, pipeline.StagePlanning)
-			request := protocol.PlanRequest{Job: s.job.ref, Position: s.position, Stage: s.stage, Pin: definition.Pin(s.job.pipeline.Stages, s.job.results, s.stage), Follow: round > 1}
+			request := protocol.PlanRequest{
+				Job: s.job.ref, Position: s.position, Stage: s.stage, Round: s.round,
+				Pin: definition.Pin(s.job.pipeline.Stages, s.job.results, s.stage), Follow: plans > 1,
+			}
 			if err := s.call(ctx, "plan", protocol.PlanStage, request, &planned); err != nil {
 				return nil, err
 			}
@@ -47,8 +51,8 @@ func (s *stageRun) run(ctx workflow.Context, planned *protocol.Planned) (*pipeli
 		if kind != string(protocol.PlanOutdated) {
 			return nil, err
 		}
-		if round == maxRounds {
-			message = fmt.Sprintf("the dataset changed under %d plans in a row; finished shards are kept, so run the job again: %s", round, message)
+		if plans == maxPlans {
+			message = fmt.Sprintf("the dataset changed under %d plans in a row; finished shards are kept, so run the job again: %s", plans, message)
 			return nil, temporal.NewNonRetryableApplicationError(message, string(failure.Conflict), nil)
 		}
 		workflow.GetLogger(ctx).Info("Planning again", "stage", s.stage.Name, "reason", message)

@@ -26,6 +26,7 @@ type Options struct {
 	Locator
 	Format        string // empty to go by the names
 	IncludeHidden bool
+	AllowEmpty    bool // of each URI, and of all
 }
 
 // Result is either a Lance dataset or a list of files.
@@ -84,7 +85,15 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 		}
 		files = append(files, result.Files...)
 	}
-	return choose(distinct(files), options.Format, describe(uris))
+	files = distinct(files)
+	if options.AllowEmpty && !slices.ContainsFunc(files, func(f File) bool { return f.mayBeData(options.Format) }) {
+		result := Result{Format: options.Format}
+		for _, file := range files {
+			result.Ignored = append(result.Ignored, file.URI)
+		}
+		return result, nil
+	}
+	return choose(files, options.Format, describe(uris))
 }
 
 func (o Options) table(uri string, all []Result) (Result, error) {
@@ -125,10 +134,10 @@ func (o Options) resolve(ctx context.Context, given string) (Result, error) {
 		return Result{}, err
 	case !exists && fixed >= 0:
 		result.Files, err = o.glob(ctx, o.join(root, path.Join(names[:fixed]...)), names[:fixed], names[fixed:])
-	case !exists:
+	case !exists && !o.AllowEmpty:
 		return Result{}, failure.BadInput.Errorf("no files match %s: it does not exist or is empty", given)
 	}
-	if err == nil && result.Table == "" && len(result.Files) == 0 {
+	if err == nil && result.Table == "" && len(result.Files) == 0 && !o.AllowEmpty {
 		hint := ""
 		if !o.IncludeHidden {
 			hint = " (names that begin with . or _ are skipped unless ignore_hidden is false)"

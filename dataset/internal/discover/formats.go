@@ -98,6 +98,17 @@ func (f File) isData(format string, hasFormatsName bool) bool {
 	return extension == "" || !hasFormatsName
 }
 
+// mayBeData tells what is left in an emptied inbox, such as a README or an upload in progress, from a file to read or to refuse.
+func (f File) mayBeData(format string) bool {
+	switch {
+	case f.isAsset() || f.origin != named && slices.Contains([]string{".tmp", ".part", ".partial"}, f.extension()):
+		return false
+	case format != "":
+		return f.isLoose() || f.isData(format, false)
+	}
+	return f.isData("any", false) || sourceformat.OfExtension(f.extension()).Name != ""
+}
+
 func guessFormat(files []File, uris string) (string, error) {
 	var first *File
 	var format, fallback string

@@ -14,6 +14,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/catalog"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/engine"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -40,7 +41,9 @@ type plannedStage struct {
 	Shards            int                `json:"shards"`
 	ShardInputs       []plannedShard     `json:"shard_inputs"`
 	Scan              pipeline.ScanStats `json:"scan"`
-	Warnings          []string           `json:"warnings,omitempty"`
+	// Changes is there for sync, merge and delete.
+	*kind.Changes
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 type plannedShard struct {
@@ -97,7 +100,7 @@ func describeStage(of engine.StagePreview, file *pipeline.File) plannedStage {
 	stage := plannedStage{
 		Name: of.Stage.Name, URI: of.Stage.Write.URI, Mode: of.Stage.Write.Mode.Kind, Committed: of.Done,
 		AfterEarlierStage: preview.Waits, SourceFormat: preview.Format, InputSchema: fieldsOf(preview.Input), OutputSchema: fieldsOf(preview.Output),
-		Shards: len(preview.Shards), ShardInputs: []plannedShard{}, Scan: preview.Scan, Warnings: preview.Warnings,
+		Shards: len(preview.Shards), ShardInputs: []plannedShard{}, Scan: preview.Scan, Changes: preview.Changes, Warnings: preview.Warnings,
 	}
 	if preview.SourceVersion != 0 {
 		stage.SourceVersion = &preview.SourceVersion
@@ -139,6 +142,7 @@ func (s plannedStage) print(out io.Writer) {
 		fmt.Fprintln(out, "  Its shards depend on what an earlier stage writes.")
 	} else {
 		s.printShards(out)
+		s.printChanges(out)
 	}
 	printWarnings(out, s.Warnings)
 }
@@ -161,6 +165,9 @@ func printFields(out io.Writer, title string, fields []pipeline.Field) {
 func (s plannedStage) printShards(out io.Writer) {
 	if s.SourceVersion != nil {
 		fmt.Fprintf(out, "  Source: version %d, %s\n", *s.SourceVersion, count(s.Scan.FragmentsScanned, "fragment"))
+	} else if s.InputSchema == nil && s.Shards == 0 {
+		fmt.Fprintln(out, "  There is nothing to read.")
+		return
 	} else {
 		fmt.Fprintf(out, "  Source: %s, %s scanned, %d pruned; %s selected, %d skipped\n", s.SourceFormat,
 			count(s.Scan.FragmentsScanned, "file"), s.Scan.FragmentsPruned, count(s.Scan.RowGroupsSelected, "row group"), s.Scan.RowGroupsSkipped)
@@ -176,4 +183,13 @@ func (s plannedStage) printShards(out io.Writer) {
 	if s.Shards > listedShards {
 		fmt.Fprintf(out, "    and %d more\n", s.Shards-listedShards)
 	}
+}
+
+func (s plannedStage) printChanges(out io.Writer) {
+	if s.Changes == nil {
+		return
+	} else if s.Files != nil {
+		fmt.Fprintln(out, "  Files:", describeFiles(*s.Files))
+	}
+	fmt.Fprintln(out, "  Rows:", describeRows(s.Mode, *s.Changes))
 }

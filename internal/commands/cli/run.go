@@ -113,10 +113,10 @@ func (r *run) remotely(ctx context.Context, options client.Options, file *pipeli
 	} else if err != nil {
 		return err
 	}
-	return r.printResult(result)
+	return r.printResult(file.Pipeline, result)
 }
 
-func (r *run) printResult(result pipeline.Result) error {
+func (r *run) printResult(p pipeline.Pipeline, result pipeline.Result) error {
 	for _, stage := range result.Stages {
 		for _, warning := range stage.Warnings {
 			fmt.Fprintf(r.console, "warning: %s: %s\n", stage.Name, text.Terminal(warning))
@@ -129,20 +129,27 @@ func (r *run) printResult(result pipeline.Result) error {
 	if r.json {
 		return printJSON(r.stdout, result)
 	}
-	for _, stage := range result.Stages {
-		if _, err := fmt.Fprintln(r.stdout, describeResult(stage)); err != nil {
+	for i, stage := range result.Stages {
+		if _, err := fmt.Fprintln(r.stdout, describeResult(p.Stages[i].Write.Mode.Kind, stage)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func describeResult(stage pipeline.StageResult) string {
+func describeResult(mode pipeline.ModeKind, stage pipeline.StageResult) string {
 	if stage.Skipped {
 		return text.Terminal(fmt.Sprintf("%s: skipped, because another run had finished it (%s, version %d of %s)",
 			stage.Name, count(stage.RowsWritten, "row"), stage.Version, stage.URI))
 	}
-	if !stage.Committed {
+	switch changes := describeChanges(mode, stage); {
+	case changes != "" && stage.Committed:
+		return text.Terminal(fmt.Sprintf("%s: %s; %s is at version %d", stage.Name, changes, stage.URI, stage.Version))
+	case changes != "" && stage.Version == 0:
+		return text.Terminal(fmt.Sprintf("%s: there are no files, so %s has yet to be created", stage.Name, stage.URI))
+	case changes != "":
+		return text.Terminal(fmt.Sprintf("%s: %s; %s stays at version %d", stage.Name, changes, stage.URI, stage.Version))
+	case !stage.Committed:
 		return text.Terminal(fmt.Sprintf("%s: nothing to write; %s stays at version %d", stage.Name, stage.URI, stage.Version))
 	}
 	line := fmt.Sprintf("%s: wrote %s (%s) in %s", stage.Name, count(stage.RowsWritten, "row"), humanize.Bytes(uint64(stage.BytesWritten)), count(stage.Shards, "shard"))

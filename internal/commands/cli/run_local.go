@@ -59,7 +59,7 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) (err error) {
 		r.removeTemporaries(ctx, result, began)
 	}
 	if err == nil {
-		err = r.printResult(result)
+		err = r.printResult(file.Pipeline, result)
 	}
 	return errors.Join(err, state.end(result, err))
 }

@@ -8,7 +8,10 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/kind/columns"
+	"github.com/lanceflow/lanceflow/internal/job/kind/deletion"
 	"github.com/lanceflow/lanceflow/internal/job/kind/files"
+	"github.com/lanceflow/lanceflow/internal/job/kind/filesync"
+	"github.com/lanceflow/lanceflow/internal/job/kind/merge"
 	"github.com/lanceflow/lanceflow/internal/job/kind/rows"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -28,6 +31,9 @@ var kinds = map[name]kind.Kind{
 	{pipeline.FormatLance, pipeline.ModeOverwrite}:      rows.Kind{},
 	{pipeline.FormatLance, pipeline.ModeAppend}:         rows.Kind{},
 	{pipeline.FormatLance, pipeline.ModeAddColumns}:     columns.Kind{},
+	{pipeline.FormatLance, pipeline.ModeSync}:           filesync.Kind{},
+	{pipeline.FormatLance, pipeline.ModeMerge}:          merge.Kind{},
+	{pipeline.FormatLance, pipeline.ModeDelete}:         deletion.Kind{},
 	{pipeline.FormatLanceFiles, pipeline.ModeCreate}:    files.Kind{},
 	{pipeline.FormatLanceFiles, pipeline.ModeOverwrite}: files.Kind{},
 	{pipeline.FormatLanceFiles, pipeline.ModeAppend}:    files.Kind{},

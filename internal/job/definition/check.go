@@ -125,6 +125,7 @@ func (c checker) pipeline(p pipeline.Pipeline) {
 		c.item(i).at("name").require(!slices.Contains(names, stage.Name), "another stage is named %q too", stage.Name)
 		names = append(names, stage.Name)
 		c.item(i).stage(stage)
+		c.item(i).syncsAlone(stage, p.Stages[:i])
 	}
 }
 
@@ -137,13 +138,24 @@ func (c checker) stage(stage pipeline.Stage) {
 	c.at("max_attempts").require(stage.MaxAttempts <= 1_000_000, "is over the limit of 1,000,000")
 	c.at("heartbeat_timeout").require(time.Duration(stage.HeartbeatTimeout) >= time.Second, "must be at least 1s")
 	c.at("read").read(stage.Read)
-	_, err := spec.Parse(stage.Steps)
+	steps, err := spec.Parse(stage.Steps)
 	c.at("steps").report(err)
 	c.at("write").write(stage.Write)
-	if stage.Write.Mode.Kind == pipeline.ModeAddColumns {
-		c.at("read.uri").require(slices.Equal(stage.Read.URI, []string{stage.Write.URI}),
-			"add_columns must read the dataset that it writes, %s", stage.Write.URI)
+	switch stage.Write.Mode.Kind {
+	case pipeline.ModeAddColumns:
+		c.readsTarget(stage)
+	case pipeline.ModeSync:
+		c.sync(stage, steps)
+	case pipeline.ModeMerge:
+		c.merge(stage)
+	case pipeline.ModeDelete:
+		c.delete(stage)
 	}
+}
+
+func (c checker) readsTarget(stage pipeline.Stage) {
+	c.at("read.uri").require(slices.Equal(stage.Read.URI, []string{stage.Write.URI}),
+		"%s must read the dataset that it writes, %s", stage.Write.Mode.Kind, stage.Write.URI)
 }
 
 func (c checker) read(read pipeline.Read) {

@@ -17,7 +17,7 @@ import (
 func (c checker) write(write pipeline.Write) {
 	c.at("uri").uri(write.URI)
 	c.at("format").oneOf(write.Format, pipeline.FormatLance, pipeline.FormatLanceFiles)
-	c.at("mode").oneOf(string(write.Mode.Kind), "create", "overwrite", "append", "add_columns")
+	c.at("mode").oneOf(string(write.Mode.Kind), "create", "overwrite", "append", "add_columns", "sync", "merge", "delete")
 	c.at("columns").distinct(write.Columns)
 	c.at("io").io(write.IO, write.URI)
 	for _, base := range write.Params.InitialBases {

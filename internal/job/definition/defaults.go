@@ -33,6 +33,9 @@ func withDefaults(stage pipeline.Stage, position int) pipeline.Stage {
 	write.URI = normalized(write.URI)
 	write.Format = cmp.Or(write.Format, pipeline.FormatLance)
 	write.Mode.Kind = cmp.Or(write.Mode.Kind, pipeline.ModeCreate)
+	if write.Mode.Kind == pipeline.ModeSync {
+		write.Mode.Sync = cmp.Or(write.Mode.Sync, &pipeline.Sync{})
+	}
 	write.IO.UploadConcurrency = cmp.Or(write.IO.UploadConcurrency, 32)
 	write.IO.MultipartPartBytes = cmp.Or(write.IO.MultipartPartBytes, 5<<20)
 	write.IO.TargetBatchBytes = cmp.Or(write.IO.TargetBatchBytes, 256<<20)

@@ -75,3 +75,18 @@ func Pin(stages []pipeline.Stage, results []pipeline.StageResult, stage pipeline
 	}
 	return 0
 }
+
+// IsRepeatable reports whether running a stage again only takes in what has changed. With max_rows, a delete
+// or only_missing would go on to further rows.
+func IsRepeatable(stage pipeline.Stage) bool {
+	switch mode := stage.Write.Mode; mode.Kind {
+	case pipeline.ModeSync:
+		return true
+	case pipeline.ModeMerge: // steps would apply to their own output
+		return len(stage.Steps) == 0 || !slices.Contains(stage.Read.URI, stage.Write.URI)
+	case pipeline.ModeDelete:
+		return stage.Read.MaxRows == 0
+	default:
+		return mode.AddColumns != nil && mode.AddColumns.OnlyMissing && stage.Read.MaxRows == 0
+	}
+}

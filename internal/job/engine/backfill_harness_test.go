@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -148,7 +150,7 @@ func (r *runner) follow(meanwhile func()) (result *pipeline.StageResult, rounds 
 			if rounds == 1 && meanwhile != nil {
 				meanwhile()
 			}
-			_, err = r.commit(request)
+			result, err = r.commit(request)
 		}
 		if err == nil {
 			break
@@ -159,7 +161,12 @@ func (r *runner) follow(meanwhile func()) (result *pipeline.StageResult, rounds 
 			return nil, rounds, err
 		}
 	}
-	return &r.run()[0], rounds, nil
+	if result == nil {
+		return &r.run()[0], rounds, nil
+	}
+	end := protocol.End{Definitions: []string{definition.Digest(r.request.Pipeline.Stages[0])}, Result: &pipeline.Result{Stages: []pipeline.StageResult{*result}}}
+	tidying, err := r.engine.FinishJob(r.ctx, protocol.FinishRequest{Job: opened.Job, End: end})
+	return result, rounds, errors.Join(tidying, err)
 }
 
 // finish is follow for a job that must succeed, in so many rounds.

@@ -106,6 +106,9 @@ func (e *Engine) complete(ctx context.Context, stage *ledger.Stage, likely int, 
 	}
 	done.Result = claim.Result
 	done.Result.Version, done.Result.Committed, done.Result.RowsPending = landed.Version, landed.Committed, landed.RowsPending
+	if landed.RowsDeleted != nil {
+		done.Result.RowsDeleted = *landed.RowsDeleted
+	}
 	done.Result.Warnings = append(done.Result.Warnings, landed.Warnings...)
 	return stage.Complete(ctx, done)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
@@ -43,7 +44,7 @@ func (e *Engine) CommitStage(ctx context.Context, request protocol.CommitRequest
 		return nil, err
 	}
 	if claim := outcome.Landed(); claim.Run != "" && claim.Run != request.Run && request.Stage != nil {
-		result = e.skippedResult(ctx, kind.Skipped{Stage: *request.Stage, Input: claim.Input, OwnCommits: ownCommits(ctx, request.Job)}, *result)
+		result = e.skippedResult(ctx, kind.Skipped{Job: request.Job.Name, Stage: *request.Stage, Input: claim.Input, OwnCommits: ownCommits(ctx, request.Job)}, *result)
 	}
 	return result, nil
 }
@@ -71,10 +72,10 @@ func (e *Engine) commit(ctx context.Context, stage *ledger.Stage, request protoc
 		return outcome, err
 	}
 
-	definition := p.Common().Stage
-	properties := map[string]string{"lanceflow.job": request.Plan.Stage.Job, "lanceflow.stage": definition.Name, claimProperty: strconv.Itoa(number)}
-	maps.Copy(properties, definition.Write.Params.TransactionProperties)
-	landed, err := p.Commit(ctx, stage, receipts, properties)
+	defined := p.Common().Stage
+	properties := map[string]string{"lanceflow.job": request.Plan.Stage.Job, "lanceflow.stage": defined.Name, claimProperty: strconv.Itoa(number)}
+	maps.Copy(properties, defined.Write.Params.TransactionProperties)
+	landed, err := p.Commit(ctx, stage, units, receipts, properties)
 	_, refused := errors.AsType[*kind.Refusal](err)
 	switch {
 	case err == nil:
@@ -97,7 +98,10 @@ func newClaim(plan kind.Plan) ledger.Claim {
 	h, description := plan.Common(), plan.Describe()
 	write, result := h.Stage.Write, description.Result
 	result.Name, result.URI, result.Shards, result.ShardsReused, result.Warnings = h.Stage.Name, write.URI, h.Shards, h.Reused, h.Warnings
-	return ledger.Claim{Format: write.Format, Mode: write.Mode.Kind, ReadVersion: description.ReadVersion, Input: description.Input, Result: result}
+	return ledger.Claim{
+		Format: write.Format, Mode: write.Mode.Kind, Repeatable: definition.IsRepeatable(h.Stage),
+		ReadVersion: description.ReadVersion, Input: description.Input, Result: result,
+	}
 }
 
 // coverage returns the plan's units and one receipt for each, with all its files present.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/transform"
 )
@@ -23,7 +24,12 @@ const (
 	ingestWithAssets = "'read': {'uri': '~/in', 'num_shards': 2}, 'write': {'uri': '~/out.lance', 'assets': {'columns': ['image'], 'layout': 'blobs'}}"
 	splitBackfill    = "'read': {'uri': '~/out.lance', 'target_shard_rows': 10}, 'write': {'uri': '~/out.lance', 'columns': ['twice'], 'mode': 'add_columns'}, " +
 		"'steps': [{'map': {'transform': 'twice', 'inputs': ['id'], 'outputs': [{'name': 'twice', 'type': 'int64'}]}}]"
-	exportFiles = "'read': {'uri': '~/out.lance', 'columns': ['id'], 'num_shards': 1}, 'write': {'uri': '~/set', 'format': 'lance_files'}"
+	openSteps     = "'steps': [{'map': {'transform': 'twice', 'inputs': ['id'], 'outputs': [{'name': 'twice', 'type': 'int64'}]}}"
+	syncFirstFile = "'read': {'uri': '~/in', 'filter': 'id < 10'}, 'write': {'uri': '~/out.lance', 'mode': 'sync'}"
+	syncAllFiles  = "'read': {'uri': '~/in', 'target_shard_bytes': 1}, 'write': {'uri': '~/out.lance', 'mode': 'sync'}, " + openSteps + "]"
+	mergeAllFiles = "'read': {'uri': '~/in', 'target_shard_bytes': 1}, 'write': {'uri': '~/out.lance', 'mode': {'merge': {'key': ['id'], 'only_new_files': true}}}, " + openSteps + "]"
+	deleteByModel = "'read': {'uri': '~/out.lance', 'target_shard_rows': 10}, 'write': {'uri': '~/out.lance', 'mode': 'delete'}, " + openSteps + ", {'filter': 'twice < 10'}]"
+	exportFiles   = "'read': {'uri': '~/out.lance', 'columns': ['id'], 'num_shards': 1}, 'write': {'uri': '~/set', 'format': 'lance_files'}"
 )
 
 // A kind joins the conformance suite with a job, the stages that come before it, and a check of what it must leave.
@@ -41,6 +47,9 @@ var conformanceCases = map[string]conformanceCase{
 	"rows":     {nil, jobOf(ingestWithAssets), func(s site) { s.requireIngested(1) }},
 	"columns":  {[]string{ingestWithAssets}, jobOf(splitBackfill), site.requireBackfilled},
 	"files":    {[]string{ingestWithAssets}, jobOf(exportFiles), site.requireExported},
+	"sync":     {[]string{syncFirstFile}, jobOf(syncAllFiles), site.requireReplaced},
+	"merge":    {[]string{syncFirstFile}, jobOf(mergeAllFiles), site.requireReplaced},
+	"delete":   {[]string{ingestWithAssets}, jobOf(deleteByModel), func(s site) { s.requireDataset(2, idRange(5, 30)) }},
 	"counting": {nil, countingJob, site.requireCounted},
 	"all in one job": {nil, jobOf(ingestWithAssets, splitBackfill, exportFiles), func(s site) {
 		s.requireBackfilled()
@@ -55,6 +64,14 @@ func (s site) requireIngested(version uint64) {
 
 func (s site) requireBackfilled() {
 	s.requireIngested(2)
+	for id, twice := range s.column("out.lance", "twice") {
+		require.EqualValues(s.t, 2*id, twice)
+	}
+}
+
+func (s site) requireReplaced() {
+	s.requireDataset(2, idRange(0, 30))
+	require.Len(s.t, s.files("out.lance/_file_lists"), 2)
 	for id, twice := range s.column("out.lance", "twice") {
 		require.EqualValues(s.t, 2*id, twice)
 	}
@@ -89,6 +106,7 @@ func (c conformanceCase) finish(s site, r *runner) {
 
 // A frozen attempt wakes up after its replacement has run the whole job, at each of its writes in turn.
 func TestEachAttemptIsOvertakenInTurn(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, c := range conformanceCases {
 		t.Run(name, func(t *testing.T) {
@@ -154,6 +172,9 @@ func TestEachStorageCallFailsInTurn(t *testing.T) {
 				if (f.sampled || f.readsToo && kindName == "all in one job") && !*everyFault {
 					step = 5
 				}
+				if testing.Short() {
+					step = 23
+				}
 				chosen := int64(1)
 				for ; c.runWithFault(t, f.fault, f.readsToo, chosen); chosen += step {
 				}
@@ -194,6 +215,10 @@ func (c conformanceCase) runWithFault(t *testing.T, inject fault, readsToo bool,
 		again.run()
 	}
 	c.finish(s, r)
-	require.LessOrEqual(t, computed.Load(), int64(30+10*failedAttempts), "only the shard that failed may run again")
+	rows := int64(30)
+	if r.request.Pipeline.Stages[0].Write.Mode.Kind == pipeline.ModeDelete && err != nil {
+		rows += 25 // a resumed job asks again about the rows that are left
+	}
+	require.LessOrEqual(t, computed.Load(), rows+int64(10*failedAttempts), "only the shard that failed may run again")
 	return reached
 }

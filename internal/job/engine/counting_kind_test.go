@@ -138,7 +138,7 @@ func (*countingPlan) Run(ctx context.Context, unit kind.Unit, attempt kind.Attem
 	return own, nil
 }
 
-func (*countingPlan) Commit(ctx context.Context, stage *ledger.Stage, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
+func (*countingPlan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
 	properties["count"] = fmt.Sprint(receipts[len(receipts)-1].(*countingReceipt).Count)
 	data, _ := json.Marshal(properties)
 	store, err := storage.Open(ctx, stage.Target())

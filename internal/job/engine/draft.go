@@ -10,8 +10,14 @@ import (
 // draft has a stage's kind check it, with what the job has done so far.
 func (e *Engine) draft(ctx context.Context, request kind.Request, started startedStages) (*kind.Draft, error) {
 	k, err := e.kindOf(request.Stage)
+	if err == nil {
+		err = e.checkTransforms(request.Stage)
+	}
 	if err != nil {
 		return nil, err
+	}
+	if request.Round > 0 {
+		request.Pin = 0 // it runs again to take in what has changed
 	}
 	place, err := started.place(ctx, request.Stage)
 	if err != nil {

@@ -20,11 +20,17 @@ type jobState struct {
 	resumed   *knownJob
 	started   startedStages
 	done      []*pipeline.StageResult
+	rounds    []int
 }
 
 // progress rises with each stage that commits.
-func (s *jobState) progress() int {
-	return len(slices.DeleteFunc(slices.Clone(s.done), func(result *pipeline.StageResult) bool { return result == nil }))
+func (s *jobState) progress() (commits int) {
+	for position, result := range s.done {
+		if commits += s.rounds[position]; result != nil {
+			commits++
+		}
+	}
+	return commits
 }
 
 // targets are the distinct places that a pipeline writes, in order.
@@ -148,7 +154,7 @@ func (e *Engine) findJob(ctx context.Context, request protocol.OpenRequest, how 
 	if err != nil {
 		return nil, err
 	}
-	s := &jobState{job: home.job, instance: 1, done: make([]*pipeline.StageResult, len(p.Stages))}
+	s := &jobState{job: home.job, instance: 1, done: make([]*pipeline.StageResult, len(p.Stages)), rounds: make([]int, len(p.Stages))}
 	current, fresh := home.latest, request.Fresh
 	if current != nil {
 		s.instance = current.Instance + 1
@@ -185,9 +191,10 @@ func (e *Engine) findJob(ctx context.Context, request protocol.OpenRequest, how 
 	if err := e.refuseStrays(ctx, slices.DeleteFunc(strays, func(stray *ledger.Instance) bool { return stray.Nonce != current.Nonce }), how); err != nil {
 		return nil, err
 	}
-	if s.started, err = e.readStages(ctx, s.resumed.stages, targetsOf(p), how); err != nil {
+	if s.started, err = e.readStages(ctx, inRounds(s.resumed.stages, nil), targetsOf(p), how); err != nil {
 		return nil, err
 	}
+	s.chooseRounds(p)
 	return s, s.placeCommitted(p)
 }
 
@@ -230,7 +237,7 @@ func (e *Engine) refuseStrays(ctx context.Context, strays []*ledger.Instance, ho
 			return err
 		}
 		for _, stage := range stages {
-			if stage.outcome.Done != nil {
+			if stage.outcome.Done != nil && !stage.outcome.Landed().Repeatable {
 				return editedStage(stage.outcome.Done.Result)
 			}
 		}

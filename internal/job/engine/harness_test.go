@@ -202,7 +202,7 @@ func (r *runner) commit(request protocol.CommitRequest) (*pipeline.StageResult, 
 // stage plans again when it is told to, as the workflow does.
 func (r *runner) stage(opened *protocol.Opened, position int, before []pipeline.StageResult) (result *pipeline.StageResult, err error) {
 	stages := r.request.Pipeline.Stages
-	request := protocol.PlanRequest{Job: opened.Job, Position: position, Stage: stages[position], Run: r.id}
+	request := protocol.PlanRequest{Job: opened.Job, Position: position, Stage: stages[position], Round: opened.Round(position), Run: r.id}
 	request.Pin = definition.Pin(stages, before, request.Stage)
 	for range 6 {
 		planned := opened.First

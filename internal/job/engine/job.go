@@ -30,7 +30,7 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 		return &protocol.Opened{Completed: result}, nil
 	}
 	previews, err := e.preview(ctx, request.Pipeline, s)
-	if err != nil {
+	if err != nil && !s.mayPassOver(request.Pipeline, len(previews)) {
 		// The obstacle may be a commit that another runner of this job has just made.
 		if now, _ := e.findJob(ctx, request, searchTargets); now != nil && now.progress() > s.progress() {
 			return e.OpenJob(ctx, request)
@@ -49,10 +49,19 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 		return nil, err
 	}
 	opened := &protocol.Opened{Job: instance.JobRef, Done: e.skippedResults(ctx, s, request.Pipeline)}
+	for position, round := range s.rounds {
+		if round > 0 {
+			opened.Rounds = s.rounds
+		}
+		if round > 0 && s.done[position] == nil { // what the later stages leave unread shows only once it has committed
+			clear(opened.Done[position:])
+		}
+	}
 	if position := slices.Index(s.done, nil); position >= 0 {
 		first := previews[position].Work
 		first.Common().Warnings = append(first.Common().Warnings, s.started.warnings()...)
-		opened.First, err = e.planStage(ctx, protocol.PlanRequest{Job: opened.Job, Position: position, Stage: previews[position].Stage}, first)
+		request := protocol.PlanRequest{Job: opened.Job, Position: position, Stage: previews[position].Stage, Round: s.rounds[position]}
+		opened.First, err = e.planStage(ctx, request, first)
 	}
 	return opened, err
 }
@@ -196,7 +205,7 @@ func (e *Engine) FinishJob(ctx context.Context, request protocol.FinishRequest) 
 	if err != nil {
 		return nil, err
 	}
-	stages, err := e.readStages(ctx, job.stages, needed, recordedOnly)
+	stages, err := e.readStages(ctx, inRounds(job.stages, nil), needed, recordedOnly)
 	if err != nil {
 		return nil, err
 	}

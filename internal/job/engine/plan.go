@@ -28,7 +28,7 @@ func (e *Engine) planStage(ctx context.Context, request protocol.PlanRequest, re
 		if err != nil {
 			return nil, err
 		}
-		return e.readStages(ctx, refs, targets{request.Stage.Write.URI}, searchTargets)
+		return e.readStages(ctx, inRounds(refs, map[string]int{request.Stage.Name: request.Round}), targets{request.Stage.Write.URI}, searchTargets)
 	}
 	started, err := look()
 	if err != nil {
@@ -59,7 +59,7 @@ func (e *Engine) planStage(ctx context.Context, request protocol.PlanRequest, re
 		ref = place.current.ref
 		_, err = job.Share(ctx, ref.Target)
 	} else {
-		ref, err = job.AddStage(ctx, request.Stage.Name, request.Stage.Write.URI, place.generation, place.moved)
+		ref, err = job.AddStage(ctx, request.Stage.Name, request.Stage.Write.URI, request.Round, place.generation, place.moved)
 	}
 	if err != nil {
 		return nil, err

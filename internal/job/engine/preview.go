@@ -26,10 +26,21 @@ func (e *Engine) Preview(ctx context.Context, p pipeline.Pipeline) ([]StagePrevi
 		return nil, err
 	}
 	s.done = e.skippedResults(ctx, s, p)
-	return e.preview(ctx, p, s)
+	previews, err := e.preview(ctx, p, s)
+	if err != nil {
+		return nil, err
+	}
+	for _, preview := range previews {
+		if preview.Work != nil && preview.Preview.Changes != nil {
+			if err := countChanges(ctx, preview.Work, preview.Preview.Changes); err != nil {
+				return nil, fmt.Errorf("stage %q: %w", preview.Stage.Name, err)
+			}
+		}
+	}
+	return previews, nil
 }
 
-// preview walks the stages, carrying what the earlier ones will have written.
+// preview walks the stages, carrying what the earlier ones will have written. If one fails, it returns those before it.
 func (e *Engine) preview(ctx context.Context, p pipeline.Pipeline, s *jobState) ([]StagePreview, error) {
 	previews, awaited := make([]StagePreview, len(p.Stages)), map[string]*kind.Forecast{}
 	results := make([]pipeline.StageResult, len(p.Stages))
@@ -38,14 +49,13 @@ func (e *Engine) preview(ctx context.Context, p pipeline.Pipeline, s *jobState) 
 			results[position] = *s.done[position]
 			continue
 		}
-		request := protocol.PlanRequest{Position: position, Stage: stage, Pin: definition.Pin(p.Stages, results[:position], stage)}
-		var d *kind.Draft
-		err := e.checkTransforms(stage)
-		if err == nil {
-			d, err = e.draft(ctx, kind.Request{PlanRequest: request, Awaited: awaited}, s.started)
+		request := protocol.PlanRequest{
+			Job: protocol.JobRef{Name: p.Job()}, Position: position, Stage: stage, Round: s.rounds[position],
+			Pin: definition.Pin(p.Stages, results[:position], stage),
 		}
+		d, err := e.draft(ctx, kind.Request{PlanRequest: request, Awaited: awaited}, s.started)
 		if err != nil {
-			return nil, fmt.Errorf("stage %q: %w", stage.Name, err)
+			return previews[:position], fmt.Errorf("stage %q: %w", stage.Name, err)
 		}
 		previews[position].Draft, awaited[stage.Write.URI] = *d, d.After
 	}

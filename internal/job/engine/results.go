@@ -46,7 +46,7 @@ func (e *Engine) committed(ctx context.Context, started startedStages, request p
 	}
 	result, err := resultOf(stage.outcome, request.Position, definition.Digest(request.Stage))
 	if claim := stage.outcome.Landed(); err == nil && (request.Run == "" || claim.Run != request.Run) {
-		result = e.skippedResult(ctx, kind.Skipped{Stage: request.Stage, Input: claim.Input, OwnCommits: ownCommits(ctx, request.Job)}, *result)
+		result = e.skippedResult(ctx, kind.Skipped{Job: request.Job.Name, Stage: request.Stage, Input: claim.Input, OwnCommits: ownCommits(ctx, request.Job)}, *result)
 	}
 	return &protocol.Planned{Plan: protocol.PlanRef{Stage: stage.ref}, Done: result}, err
 }
@@ -71,7 +71,7 @@ func (e *Engine) skippedResults(ctx context.Context, s *jobState, p pipeline.Pip
 	} else if s.resumed != nil {
 		own = uuidsOf(s.resumed.stages)
 	}
-	// rewritten has the targets of the stages that run again because their target was deleted.
+	// rewritten has the targets of the stages that run again.
 	var rewritten []string
 	for position, done := range s.done {
 		stage := p.Stages[position]
@@ -89,7 +89,7 @@ func (e *Engine) skippedResults(ctx context.Context, s *jobState, p pipeline.Pip
 		if started := s.started.done(done.Name); started != nil {
 			inputs[position] = started.outcome.Landed().Input
 		}
-		results[position] = e.skippedResult(ctx, kind.Skipped{Stage: stage, Input: inputs[position], OwnCommits: own}, *done)
+		results[position] = e.skippedResult(ctx, kind.Skipped{Job: p.Job(), Stage: stage, Input: inputs[position], OwnCommits: own}, *done)
 	}
 	return results
 }
@@ -106,7 +106,9 @@ func ownCommits(ctx context.Context, ref protocol.JobRef) []string {
 
 func uuidsOf(stages []protocol.StageRef) (uuids []string) {
 	for _, stage := range stages {
-		uuids = append(uuids, ledger.TransactionUUID(stage.ID))
+		if stage.Round == 0 { // a later round may have changed what the other stages read
+			uuids = append(uuids, ledger.TransactionUUID(stage.ID))
+		}
 	}
 	return uuids
 }

@@ -56,10 +56,14 @@ func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request prot
 	if err != nil {
 		return protocol.Tally{}, err
 	}
+	units := func(ctx context.Context) ([]kind.Unit, error) {
+		all, err := e.loadShards(ctx, stage, p, 0, p.shards)
+		return kind.UnitsOf(all), err
+	}
 	var total protocol.Tally
 	for _, unit := range shards[0].Units() {
 		tally, err := secureReceipt(ctx, p, unit, kind.Attempt{
-			Name: stage.NewAttempt(), Stage: stage, PlanID: p.id, Index: request.Index, Runtime: e.runtime,
+			Name: stage.NewAttempt(), Stage: stage, PlanID: p.id, Index: request.Index, Units: units, Runtime: e.runtime,
 			Progress: func(beat protocol.Heartbeat) {
 				progress(protocol.Heartbeat{
 					RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten, BytesDone: total.Bytes + beat.BytesDone,

@@ -35,7 +35,7 @@ func assetOptions(write pipeline.Write) assetio.Options {
 
 // afterAssets returns the schema of rows whose assets have been moved out.
 func afterAssets(write pipeline.Write, rows *arrow.Schema) (*arrow.Schema, error) {
-	if write.Assets == nil {
+	if write.Assets == nil || rows == nil {
 		return rows, nil
 	}
 	return assetio.OutputSchema(rows, assetOptions(write))

@@ -25,6 +25,7 @@ type Writes interface {
 	// Open pins the source, and has [Divide] divide it.
 	Open(ctx context.Context, request kind.Request) (*Draft, error)
 	// Plan checks that the target, as it is now, can take the draft's rows. It returns the stored columns too.
+	// Incoming is nil if there are no files to read.
 	Plan(ctx context.Context, d *Draft, incoming *arrow.Schema) (kind.Work, *arrow.Schema, error)
 	// Forecast checks a write to what earlier stages will have left, and returns the stored columns and the target's.
 	Forecast(write pipeline.Write, incoming *arrow.Schema, before kind.Forecast) (*arrow.Schema, *kind.Forecast, error)
@@ -41,6 +42,8 @@ type Draft struct {
 	// Reads are the columns taken from the source, and Rows what the steps give.
 	Reads []string
 	Rows  *arrow.Schema
+	// FileWith returns a file from which a column of the source has its type, or "".
+	FileWith func(column string) string
 }
 
 // DraftStage is [kind.Kind.Draft] for a kind that writes what it reads.
@@ -53,7 +56,7 @@ func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *ki
 		result.Preview = d.preview()
 	}
 	before, awaited := request.Awaited[write.URI]
-	if err != nil || d.Rows == nil || awaited && before == nil {
+	if err != nil || d.Rows == nil && (result.Preview.Waits || awaited) || awaited && before == nil {
 		return result, err
 	}
 	incoming, err := afterAssets(write, d.Rows)
@@ -95,6 +98,9 @@ func (p *Plan) warnOfName() {
 }
 
 func (d *Draft) preview() kind.Preview {
+	if d.Source == nil {
+		return kind.Preview{Format: string(d.Dataset.Format()), Warnings: d.Warnings}
+	}
 	preview := kind.Preview{
 		Input: d.Source.Schema(), Format: string(d.Dataset.Format()), SourceVersion: d.Source.Version(), Scan: pipeline.ScanStats(d.Scan), Warnings: d.Warnings,
 	}
@@ -111,17 +117,19 @@ type Selection struct {
 	Conditions []expr.Expr
 	// IgnoreDeletions keeps a shard's key when rows of it are deleted.
 	IgnoreDeletions bool
+	// Shape applies to files too.
+	Shape Shape
 }
 
 // DivideAt is [Divide] at a pin. It warns if the source has moved on from that.
-func DivideAt(ctx context.Context, pin Pin) (*Draft, error) {
+func DivideAt(ctx context.Context, pin Pin, selection Selection) (*Draft, error) {
 	source, isOld, err := pin.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d, err := Divide(ctx, pin.Request, source, Selection{})
-	if err != nil {
-		return nil, err
+	d, err := Divide(ctx, pin.Request, source, selection)
+	if err != nil || d.Source == nil {
+		return d, err
 	}
 	if version := d.Source.Version(); d.Pin != 0 && version != d.Pin && d.Stage.Read.Version == "" && !ReadsTarget(d.Stage) {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("it reads version %d of %s, having failed on version %d, which an earlier stage committed", version, d.Read.Table, d.Pin))
@@ -135,7 +143,14 @@ func DivideAt(ctx context.Context, pin Pin) (*Draft, error) {
 // Divide checks the steps against a source, and divides it into shards.
 func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, selection Selection) (*Draft, error) {
 	stage := request.Stage
-	d := &Draft{Plan: Plan{Header: kind.Header{Stage: stage}, Pin: request.Pin}, Request: request, Dataset: source}
+	d := &Draft{Plan: Plan{Header: kind.Header{Stage: stage}, Pin: request.Pin, Shape: selection.Shape}, Request: request, Dataset: source}
+	if ignored := source.Ignored(); len(ignored) > 0 {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
+			len(ignored), cmp.Or(source.Format(), "data"), text.Shorten(strings.Join(ignored[:min(len(ignored), 3)], ", "), 500)))
+	}
+	if source.IsEmpty() {
+		return d, nil
+	}
 	options, input, err := selection.scan(ctx, stage, source)
 	if err != nil {
 		return nil, err
@@ -150,14 +165,14 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	if err != nil {
 		return nil, err
 	}
-	d.Source, d.Parts, d.Scan = planned.Source, planned.Shards, planned.Stats
+	d.Source, d.Parts, d.Scan, d.FileWith = planned.Source, planned.Shards, planned.Stats, planned.FileWith
 	d.Reads = append(append([]string{}, arrowx.FieldNames(d.Source.Schema())...), expr.Columns(options.Filter)...)
-	if ignored := source.Ignored(); len(ignored) > 0 {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
-			len(ignored), source.Format(), text.Shorten(strings.Join(ignored[:min(len(ignored), 3)], ", "), 500)))
+	isExtra := d.Source.NamesFiles() || stage.Read.Columns != nil
+	if _, stores := sourceFileUse(stage); options.SourceFile == dataset.SourceFileAdded && isExtra && !stores {
+		d.Shape = withoutSourceFile
 	}
 	input = cmp.Or(input, d.Source.Schema())
-	if d.program, err = compile(stage, input); err != nil {
+	if d.program, err = compile(stage, input, d.Shape); err != nil {
 		return nil, err
 	}
 	d.Input, d.Rows = arrowx.MarshalSchema(input), d.program.Schema()
@@ -168,6 +183,11 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 func (s Selection) scan(ctx context.Context, stage pipeline.Stage, source *dataset.Dataset) (options dataset.ScanOptions, input *arrow.Schema, err error) {
 	if source.Version() == 0 {
 		options, err = scanOptions(stage.Read)
+		if reads, _ := sourceFileUse(stage); s.Shape == WithSourceFile {
+			options.SourceFile = dataset.SourceFileForced
+		} else if reads {
+			options.SourceFile = dataset.SourceFileAdded
+		}
 		return options, nil, err
 	}
 	schema, err := source.Schema(ctx)
@@ -177,7 +197,7 @@ func (s Selection) scan(ctx context.Context, stage pipeline.Stage, source *datas
 	if stage.Read.Columns == nil {
 		stage.Read.Columns = s.Columns
 	}
-	if options, input, err = scanKnown(stage, schema); err == nil && len(s.Conditions) > 0 {
+	if options, input, err = scanKnown(stage, schema, s.Shape); err == nil && len(s.Conditions) > 0 {
 		if !options.Filter.IsZero() {
 			s.Conditions = append(s.Conditions, options.Filter)
 		}

@@ -52,7 +52,10 @@ func forecastRows(request kind.Request, preview *kind.Preview) (*arrow.Schema, e
 	if source == nil || len(read.URI) > 1 || read.Version != "" || read.Schema != nil {
 		return nil, nil
 	}
-	options, input, err := scanKnown(request.Stage, source.Schema)
+	if source.Format != pipeline.FormatLance && !source.Schema.HasField(dataset.SourceFileColumn) && namesSourceFile(request.Stage) {
+		return nil, nil
+	}
+	options, input, err := scanKnown(request.Stage, source.Schema, "")
 	if err == nil && !options.Filter.IsZero() {
 		_, err = expr.BindFilter(options.Filter, source.Schema)
 	}
@@ -60,22 +63,34 @@ func forecastRows(request kind.Request, preview *kind.Preview) (*arrow.Schema, e
 		return nil, err
 	}
 	preview.Format, preview.Input = string(dataset.Lance), input
-	program, err := compile(request.Stage, input)
+	program, err := compile(request.Stage, input, "")
 	if err != nil {
 		return nil, err
 	}
 	return program.Schema(), nil
 }
 
+func namesSourceFile(stage pipeline.Stage) bool {
+	reads, stores := sourceFileUse(stage)
+	return reads || stores || strings.Contains(string(stage.Read.Filter), dataset.SourceFileColumn)
+}
+
 // forecast returns what the target will hold after the plan's commit.
 func (p *Plan) forecast(ctx context.Context, stored *arrow.Schema) (*kind.Forecast, error) {
 	write := p.Stage.Write
-	if write.Format == pipeline.FormatLance && !startsAnew(write) {
+	if write.Format == pipeline.FormatLance && !startsAnew(write) && p.target.ReadVersion != 0 {
 		base, err := lanceio.Open(ctx, write.URI, lanceio.AtVersion(p.target.ReadVersion))
 		if err != nil {
 			return nil, err
 		}
-		stored = Extend(base.Schema(), stored)
+		remaining := slices.DeleteFunc(base.Schema().Fields(), func(field arrow.Field) bool {
+			written, isWritten := stored.FieldsByName(field.Name)
+			return slices.Contains(p.target.Dropped, field.Name) || isWritten && field.Type.ID() == arrow.NULL && written[0].Type.ID() != arrow.NULL
+		})
+		stored = Extend(arrow.NewSchema(remaining, nil), stored)
+	}
+	if stored.NumFields() == 0 { // there is no table, and nothing to make one from
+		return nil, nil
 	}
 	return &kind.Forecast{Format: write.Format, Schema: stored, FileVersion: p.target.FileVersion}, nil
 }

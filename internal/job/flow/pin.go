@@ -31,7 +31,7 @@ func PinOf(request kind.Request) (pin Pin, err error) {
 	pin.Request = request
 	read, last := request.Stage.Read, LastPlan(request)
 	isSameSource := last != nil && last.Pin == request.Pin && last.Stage.Read.Version == read.Version && slices.Equal(last.Stage.Read.URI, read.URI)
-	if isSameSource && last.Source.Version() != 0 {
+	if isSameSource && last.Source != nil && last.Source.Version() != 0 {
 		pin.Last = last
 		// The user may have removed what kept the last run from finishing. One that was merely interrupted keeps its pin, and so all
 		// its checkpoints. A source other than the target has had a second try, and one that an earlier stage wrote moves only for a repair.
@@ -41,6 +41,9 @@ func PinOf(request kind.Request) (pin Pin, err error) {
 	pin.latest, err = sourceOptions(read)
 	return pin, err
 }
+
+// AllowEmpty lets the pin open a list of files without any.
+func (p *Pin) AllowEmpty() { p.latest.AllowEmpty = true }
 
 // LastPlan returns the stage's last plan, if that read a source.
 func LastPlan(request kind.Request) *Plan {

@@ -19,7 +19,8 @@ import (
 type Plan struct {
 	kind.Header
 	// Pin is the source's version that an earlier stage handed on, or 0.
-	Pin    uint64          `json:"pin,omitempty"`
+	Pin uint64 `json:"pin,omitempty"`
+	// Source is nil if there is nothing to read.
 	Source *dataset.Source `json:"source"`
 	Scan   dataset.Stats   `json:"scan"`
 	// Read is the source's state. SourceChanged is set if the pin was behind it at planning, and
@@ -29,6 +30,7 @@ type Plan struct {
 	SourceRepaired bool          `json:"source_repaired,omitempty"`
 	// Input is the schema that the steps were written for. The source leaves out what they do not use.
 	Input []byte `json:"input"`
+	Shape Shape  `json:"shape,omitempty"`
 
 	program *steps.Program
 	target  Target
@@ -40,6 +42,8 @@ type Target struct {
 	Rows        []byte
 	ReadVersion uint64
 	FileVersion string
+	// Dropped are the columns that the commit removes.
+	Dropped []string
 	// DataDirs are the folders outside the ledger that get data files, and Locate finds such a file.
 	DataDirs []string
 	Locate   func(file lanceio.WrittenFile, scratch string) string
@@ -47,7 +51,10 @@ type Target struct {
 
 // DatasetTarget is the target of a write to a Lance dataset.
 func DatasetTarget(rows []byte, write *lanceio.WritePlan) Target {
-	return Target{rows, write.ReadVersion(), write.StorageVersion(), write.DataDirs(), func(file lanceio.WrittenFile, _ string) string { return write.FileURI(file) }}
+	return Target{
+		Rows: rows, ReadVersion: write.ReadVersion(), FileVersion: write.StorageVersion(), DataDirs: write.DataDirs(),
+		Locate: func(file lanceio.WrittenFile, _ string) string { return write.FileURI(file) },
+	}
 }
 
 // Attach completes a plan that has been drafted or decoded.
@@ -58,7 +65,7 @@ func (p *Plan) Attach(target Target) error {
 	}
 	input, err := arrowx.UnmarshalSchema(p.Input)
 	if err == nil {
-		p.program, err = compile(p.Stage, input)
+		p.program, err = compile(p.Stage, input, p.Shape)
 	}
 	return err
 }
@@ -80,8 +87,8 @@ func (p *Plan) Describe() kind.Description {
 	}
 	// Rows name assets by absolute paths, and a copy shares its other bases with the original.
 	d.Portable = !slices.ContainsFunc(d.Places, func(uri string) bool { return uri != location.Join(p.Stage.Write.URI, "data") })
-	if version := p.Source.Version(); version != 0 {
-		d.Result.SourceVersion = &version
+	if p.Source != nil && p.Source.Version() != 0 {
+		d.Result.SourceVersion = new(p.Source.Version())
 	}
 	return d
 }

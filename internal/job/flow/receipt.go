@@ -71,12 +71,12 @@ func (p *Plan) allowsSkips(report steps.Report) bool {
 func (p *Plan) Missing(ctx context.Context, stage *ledger.Stage, receipt kind.Receipt) (missing string, err error) {
 	r := receiptOf(receipt)
 	for _, file := range r.Output.Files {
-		if missing, err = missingFile(ctx, p.target.Locate(file, stage.ScratchURI()), file.Size); missing != "" || err != nil {
+		if missing, err = MissingFile(ctx, p.target.Locate(file, stage.ScratchURI()), file.Size); missing != "" || err != nil {
 			return missing, err
 		}
 	}
 	for _, file := range r.Output.Scratch {
-		if missing, err = missingFile(ctx, location.Join(stage.ScratchURI(), file.Name), file.Size); missing != "" || err != nil {
+		if missing, err = MissingFile(ctx, location.Join(stage.ScratchURI(), file.Name), file.Size); missing != "" || err != nil {
 			return missing, err
 		}
 	}
@@ -88,7 +88,8 @@ func (p *Plan) Missing(ctx context.Context, stage *ledger.Stage, receipt kind.Re
 	return "", err
 }
 
-func missingFile(ctx context.Context, uri string, size int64) (string, error) {
+// MissingFile says what is wrong with a file of a receipt, or returns "".
+func MissingFile(ctx context.Context, uri string, size int64) (string, error) {
 	dir, name := location.Split(uri)
 	store, err := storage.Open(ctx, dir)
 	if err != nil {

@@ -2,11 +2,13 @@ package flow
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
@@ -97,7 +99,14 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 	}
 	options := steps.RunOptions{Plan: r.PlanID, ShardID: r.Index, RowIDs: r.Addresses, NoRepeats: r.Addresses, Allocator: arrowx.Pool}
 	if !p.HasMap() {
-		return r.Runtime.Run(ctx, p.program, in, options, write)
+		// Without a map, each batch comes from the file that is being read.
+		return r.Runtime.Run(ctx, p.program, in, options, func(batch arrow.RecordBatch) error {
+			err := write(batch)
+			if failure.BadInput.Is(err) && reader.File() != "" {
+				err = fmt.Errorf("%s: %w", reader.File(), err)
+			}
+			return err
+		})
 	}
 
 	saver, err := r.resume(ctx, in, write)

@@ -1,7 +1,7 @@
 package flow
 
 import (
-	"slices"
+	"context"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -11,7 +11,6 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
-	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -30,6 +29,16 @@ func sourceOptions(read pipeline.Read) (dataset.Options, error) {
 	}
 	options.Partitioning.Fields, err = arrowFields(read.Partitioning.Hive)
 	return options, err
+}
+
+// ListFiles opens a read block's source, which may be empty. Earlier, if set, is as in [dataset.Options].
+func ListFiles(ctx context.Context, read pipeline.Read, earlier *arrow.Schema) (*dataset.Dataset, error) {
+	options, err := sourceOptions(read)
+	if err != nil {
+		return nil, err
+	}
+	options.AllowEmpty, options.Earlier = true, earlier
+	return dataset.Open(ctx, read.URI, named(options, read))
 }
 
 func arrowFields(fields []pipeline.Field) ([]arrow.Field, error) {
@@ -53,18 +62,6 @@ func scanOptions(read pipeline.Read) (options dataset.ScanOptions, err error) {
 	return options, err
 }
 
-// compile ends a stage's steps with the choice of the columns to store.
-func compile(stage pipeline.Stage, input *arrow.Schema) (*steps.Program, error) {
-	program, err := steps.Compile(stage.Steps, input)
-	if err != nil || stage.Write.Columns == nil {
-		return program, err
-	}
-	if _, err := project(program.Schema(), stage.Write.Columns, "write.columns"); err != nil {
-		return nil, err
-	}
-	return steps.Compile(append(slices.Clip(stage.Steps), pipeline.Step{Select: stage.Write.Columns}), input)
-}
-
 // project returns the named columns of a schema, or all of them for nil.
 func project(schema *arrow.Schema, names []string, key string) (*arrow.Schema, error) {
 	if names == nil {
@@ -85,14 +82,14 @@ func project(schema *arrow.Schema, names []string, key string) (*arrow.Schema, e
 
 // scanKnown says what to read of a source whose columns are known, and returns the input of the steps too.
 // It reads only the columns that they use: the others cost nothing, and may be rewritten meanwhile.
-func scanKnown(stage pipeline.Stage, schema *arrow.Schema) (options dataset.ScanOptions, input *arrow.Schema, err error) {
+func scanKnown(stage pipeline.Stage, schema *arrow.Schema, shape Shape) (options dataset.ScanOptions, input *arrow.Schema, err error) {
 	if options, err = scanOptions(stage.Read); err != nil {
 		return options, nil, err
 	}
 	if input, err = project(schema, stage.Read.Columns, "read.columns"); err != nil {
 		return options, nil, err
 	}
-	program, err := compile(stage, input)
+	program, err := compile(stage, input, shape)
 	if err != nil {
 		return options, nil, err
 	}

@@ -72,6 +72,17 @@ type Preview struct {
 	Shards        []ShardPreview
 	Scan          pipeline.ScanStats
 	Warnings      []string
+	// Changes has the counts of files and rows that planning could tell, for a stage that changes rows.
+	Changes *Changes
+}
+
+// Changes are the counts of [pipeline.StageResult], ahead of a run. One that only the run can tell is nil.
+type Changes struct {
+	Files     *pipeline.FileCounts `json:"files,omitempty"`
+	Inserted  *int64               `json:"rows_inserted"`
+	Updated   *int64               `json:"rows_updated"`
+	Deleted   *int64               `json:"rows_deleted"`
+	Unchanged *int64               `json:"rows_unchanged"`
 }
 
 // ShardPreview has -1 for rows that are not known.

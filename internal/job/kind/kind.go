@@ -56,9 +56,9 @@ type Plan interface {
 	// Sum adds one receipt for each unit to a claim, and refuses totals that rule out a commit.
 	Sum(claim *ledger.Claim, receipts []Receipt) error
 
-	// Commit publishes the receipts. Repeating it, under any of the stage's plans, must land nothing twice: each
+	// Commit publishes the units' receipts. Repeating it, under any of the stage's plans, must land nothing twice: each
 	// transaction's UUID derives from the stage's. It may fail with a [*Refusal] or a [*Doubt].
-	Commit(ctx context.Context, stage *ledger.Stage, receipts []Receipt, properties map[string]string) (Landed, error)
+	Commit(ctx context.Context, stage *ledger.Stage, units []Unit, receipts []Receipt, properties map[string]string) (Landed, error)
 }
 
 // Catalog is the kinds that an engine knows.
@@ -99,6 +99,7 @@ type Description struct {
 
 // Skipped is a stage that another run has committed.
 type Skipped struct {
+	Job   string
 	Stage pipeline.Stage
 	// Input is nil if the commit did not record it.
 	Input *ledger.Input
@@ -112,5 +113,7 @@ type Landed struct {
 	// Committed is false when there was nothing to publish, and Version is the one that was read.
 	Committed   bool
 	RowsPending int64
+	// RowsDeleted, if set, corrects the claim's count for what others committed meanwhile.
+	RowsDeleted *int64
 	Warnings    []string
 }

@@ -52,8 +52,10 @@ type Attempt struct {
 	Name  string
 	Stage *ledger.Stage
 	// PlanID differs for each stored plan, and Index is the shard's place in that.
-	PlanID   string
-	Index    int
+	PlanID string
+	Index  int
+	// Units loads those of the whole plan, for a unit that needs more of the others than it can list.
+	Units    func(context.Context) ([]Unit, error)
 	Runtime  *steps.Runtime
 	Progress func(protocol.Heartbeat)
 }

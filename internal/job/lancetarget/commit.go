@@ -17,6 +17,12 @@ import (
 // asks for a new plan if that gets past it.
 func Commit(ctx context.Context, plan *lanceio.WritePlan, stage *ledger.Stage, files []lanceio.WrittenFile, properties map[string]string) (kind.Landed, error) {
 	result, err := plan.Commit(ctx, ledger.TransactionUUID(stage.ID()), files, properties)
+	landed := kind.Landed{Version: result.Version, Committed: result.Version != plan.ReadVersion(), RowsPending: result.RowsPending, Warnings: result.Warnings}
+	return landed, Explain(err)
+}
+
+// Explain turns the error of a commit into what the engine acts on.
+func Explain(err error) error {
 	conflict, isConflict := errors.AsType[*lanceio.ConflictError](err)
 	switch {
 	case isConflict && conflict.Retryable:
@@ -24,7 +30,7 @@ func Commit(ctx context.Context, plan *lanceio.WritePlan, stage *ledger.Stage, f
 	case isConflict || errors.Is(err, lanceio.ErrExists):
 		err = &kind.Refusal{Err: err}
 	}
-	return kind.Landed{Version: result.Version, Committed: result.Version != plan.ReadVersion(), RowsPending: result.RowsPending, Warnings: result.Warnings}, doubt(err)
+	return doubt(err)
 }
 
 // doubt marks an outcome that no retry will tell.

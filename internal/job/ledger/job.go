@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
@@ -56,12 +58,14 @@ type stagePointer struct {
 	Target string `json:"target,omitempty"`
 	// Generation counts the times that the stage was abandoned and a run began it again.
 	Generation int `json:"generation,omitempty"`
+	// Round is as in [protocol.StageRef].
+	Round int `json:"round,omitempty"`
 	// MovedTo keeps the stages that a copy of a job begins apart from those of the original.
 	MovedTo string `json:"moved_to,omitempty"`
 }
 
 func (i *Instance) stageRef(p stagePointer) protocol.StageRef {
-	return protocol.StageRef{Job: i.Name, Name: p.Name, Target: cmp.Or(p.Target, i.Origin()), ID: definition.Hash(i.Nonce, p)[:idLength]}
+	return protocol.StageRef{Job: i.Name, Name: p.Name, Target: cmp.Or(p.Target, i.Origin()), ID: definition.Hash(i.Nonce, p)[:idLength], Round: p.Round}
 }
 
 // OpenJob does no I/O beyond opening the store.
@@ -150,8 +154,8 @@ func requestKey(request string) string { return "requests/" + definition.Hash(re
 
 // AddStage records where a stage works, and returns that place. It must precede the stage's first write.
 // Moved says that the job's folder has been moved or copied, which early records do not show themselves.
-func (i *Instance) AddStage(ctx context.Context, name, target string, generation int, moved bool) (protocol.StageRef, error) {
-	pointer := stagePointer{Name: name, Generation: generation}
+func (i *Instance) AddStage(ctx context.Context, name, target string, round, generation int, moved bool) (protocol.StageRef, error) {
+	pointer := stagePointer{Name: name, Round: round, Generation: generation}
 	if target != i.Origin() {
 		pointer.Target = target
 	}
@@ -197,16 +201,19 @@ func (i *Instance) pointers(ctx context.Context) ([]stagePointer, error) {
 	if err != nil {
 		return nil, err
 	}
-	var pointers []stagePointer
-	for _, info := range infos {
-		if !strings.HasPrefix(path.Base(info.Key), "stage-") {
-			continue
-		}
-		pointer, err := get[stagePointer](ctx, i.job.store, info.Key)
-		if err != nil {
-			return nil, err
-		}
-		pointers = append(pointers, pointer)
+	infos = slices.DeleteFunc(infos, func(info storage.Info) bool { return !strings.HasPrefix(path.Base(info.Key), "stage-") })
+	// A job that has been resumed every hour has one for each round.
+	pointers := make([]stagePointer, len(infos))
+	var group errgroup.Group
+	group.SetLimit(requestConcurrency)
+	for n, info := range infos {
+		group.Go(func() (err error) {
+			pointers[n], err = get[stagePointer](ctx, i.job.store, info.Key)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
 	return pointers, nil
 }

@@ -28,6 +28,8 @@ type Claim struct {
 	// Format and Mode are those of the stage's write block.
 	Format string            `json:"format"`
 	Mode   pipeline.ModeKind `json:"mode"`
+	// Repeatable is set if running the stage again only takes in what has changed. Early claims lack it.
+	Repeatable bool `json:"repeatable,omitempty"`
 	// ReadVersion is the target's version at planning. The commit can only lie above it.
 	ReadVersion uint64 `json:"read_version"`
 	// Attempts are the attempts whose files and assets the commit names.

@@ -10,7 +10,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
-const deleteConcurrency = 16
+const requestConcurrency = 16
 
 // Leftover is a file, or a folder of them, that a sweep would remove.
 type Leftover struct {
@@ -93,7 +93,7 @@ func Remove(ctx context.Context, leftovers []Leftover) error {
 	}
 	last := len(leftovers) - 1
 	var group errgroup.Group
-	group.SetLimit(deleteConcurrency)
+	group.SetLimit(requestConcurrency)
 	for _, leftover := range leftovers[:last] {
 		group.Go(func() error { return leftover.remove(ctx) })
 	}

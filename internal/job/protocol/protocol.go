@@ -51,8 +51,18 @@ type Opened struct {
 	Completed *pipeline.Result `json:"completed,omitempty"`
 	// Done has the result of each stage that has committed, by position.
 	Done []*pipeline.StageResult `json:"done,omitempty"`
+	// Rounds has the [StageRef.Round] of each stage, if any is above 0.
+	Rounds []int `json:"rounds,omitempty"`
 	// First is the plan of the first other stage.
 	First *Planned `json:"first,omitempty"`
+}
+
+// Round returns the round in which the stage at a position runs.
+func (o *Opened) Round(position int) int {
+	if position < len(o.Rounds) {
+		return o.Rounds[position]
+	}
+	return 0
 }
 
 // PlanRequest plans one stage.
@@ -60,6 +70,8 @@ type PlanRequest struct {
 	Job      JobRef         `json:"job"`
 	Position int            `json:"position"`
 	Stage    pipeline.Stage `json:"stage"`
+	// Round is as in [StageRef].
+	Round int `json:"round,omitempty"`
 	// Pin is the version of the source that an earlier stage committed, or 0.
 	Pin uint64 `json:"pin,omitempty"`
 	// Follow moves the pin to the latest version.

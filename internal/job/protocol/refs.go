@@ -16,6 +16,8 @@ type StageRef struct {
 	Target string `json:"target"`
 	// ID derives from the job's nonce, and begins the name of every file that the stage writes.
 	ID string `json:"id"`
+	// Round counts the times that the stage had committed in this job when it began again.
+	Round int `json:"round,omitempty"`
 }
 
 // PlanRef finds one plan of a stage.

@@ -77,6 +77,12 @@ func (p *Program) Schema() *arrow.Schema { return p.output }
 // Columns lists the input columns that the steps use or pass on. [Runtime.Run] needs no others.
 func (p *Program) Columns() []string { return arrowx.FieldNames(arrow.NewSchema(p.source, nil)) }
 
+// DropOutput leaves only the rows' IDs to come out, so that just the columns which decide their fate are read.
+func (p *Program) DropOutput() {
+	p.output = arrow.NewSchema(nil, nil)
+	p.dropUnusedColumns()
+}
+
 // HasMap reports whether any step calls a transform.
 func (p *Program) HasMap() bool {
 	return slices.ContainsFunc(p.ops, func(o *op) bool { return o.call != nil })

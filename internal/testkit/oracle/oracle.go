@@ -15,6 +15,7 @@
 //	drop_column, scalar_index, vector_index, tag   name
 //	rename_column, cast_column                     name, to
 //	compact
+//	purge             compacts, and removes every older version (LanceDB)
 //	start_log         on; later upserts go to a write-ahead log (LanceDB)
 //	flushed_upsert    data; on; other handles see the logged rows (LanceDB)
 //	stop_log          (LanceDB)

@@ -25,6 +25,7 @@ const operations = {
   rename_column: (t, r) => t.alterColumns([{ path: r.name, rename: r.to }]),
   cast_column: (t, r) => t.alterColumns([{ path: r.name, dataType: r.to }]),
   compact: (t) => t.optimize(),
+  purge: (t) => t.optimize(Date.now() + 1000),
   scalar_index: (t, r) => t.createIndex(Index.btree(), r.name),
   vector_index: (t, r) => t.createIndex(Index.ivfFlat("l2", 2), r.name),
   start_log: async (t, r) => {

@@ -22,6 +22,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/transform"
@@ -96,6 +97,7 @@ func textAligner(t *testing.T, rows int, emit func(arrow.RecordBatch) error) *al
 }
 
 func TestAlignerAgreesWithAModel(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range 3 * *seeds {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		origins := randomOrigins(rng, 2*windowRows)
@@ -222,7 +224,7 @@ func replaceRandomColumns(t *testing.T, rng *rand.Rand, version string) {
 		outputs[0], err = p.join(ctx, kind.Attempt{Name: "whole", Stage: stage}, 0, outputs)
 		require.NoError(t, err)
 	}
-	_, err = p.Commit(ctx, stage, []kind.Receipt{&flow.Receipt{Output: outputs[0]}}, nil)
+	_, err = p.Commit(ctx, stage, nil, []kind.Receipt{&flow.Receipt{Output: outputs[0]}}, nil)
 	require.NoError(t, err)
 
 	live := rowsFrom(origins, computed, filled, unchanged)

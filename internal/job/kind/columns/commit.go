@@ -53,7 +53,7 @@ func refuseOmitted(rows int64) error {
 		"write mode: {add_columns: {fill: VALUE}} to fill them, or mode: {add_columns: {}} to leave them null", rows)
 }
 
-func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
+func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
 	uri, readVersion := p.Stage.Write.URI, p.Sink.Dataset.ReadVersion()
 	landed, err := lancetarget.Commit(ctx, p.Sink.Dataset, stage, flow.Files(receipts), properties)
 	doubt, inDoubt := errors.AsType[*kind.Doubt](err)

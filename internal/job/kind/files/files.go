@@ -157,7 +157,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, e
 	if err != nil {
 		return nil, err
 	}
-	d, err := flow.DivideAt(ctx, pin)
+	d, err := flow.DivideAt(ctx, pin, flow.Selection{})
 	if err == nil && (d.Dataset.Format() != dataset.Lance || d.Dataset.Version() != 0) {
 		w.readVersion = 0
 	}
@@ -233,7 +233,7 @@ func (p *plan) Phase(_ context.Context, earlier [][]kind.Shard) ([]kind.Shard, e
 // ExplainGap knows nobody who removes staged files.
 func (p *plan) ExplainGap(_ context.Context, _ []kind.Unit, _ bool, gap error) error { return gap }
 
-func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
+func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
 	write := p.Stage.Write
 	c := change{UUID: ledger.TransactionUUID(stage.ID()), Properties: properties, Replace: write.Mode.Kind != pipeline.ModeAppend, fileLayout: p.Sink.Files}
 	scratch := strings.TrimPrefix(stage.ScratchURI(), write.URI+"/")

@@ -77,7 +77,7 @@ func (writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, erro
 	}
 	// An overwrite from an older version of its target would undo the commits since.
 	pin.Released = pin.Released || overwritesLatest(request.Stage)
-	return flow.DivideAt(ctx, pin)
+	return flow.DivideAt(ctx, pin, flow.Selection{})
 }
 
 func (writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (_ kind.Work, _ *arrow.Schema, err error) {
@@ -135,7 +135,7 @@ func (p *plan) ExplainGap(ctx context.Context, _ []kind.Unit, onlyFiles bool, ga
 	return gap
 }
 
-func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
+func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
 	landed, err := lancetarget.Commit(ctx, p.Sink.Dataset, stage, flow.Files(receipts), properties)
 	_, refused := errors.AsType[*kind.Refusal](err)
 	overwritesSource := p.Stage.Write.Mode.Kind == pipeline.ModeOverwrite && flow.ReadsTarget(p.Stage)

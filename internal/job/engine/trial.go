@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/steps"
+)
+
+// The most that a preview tries out.
+const trialBytes, trialUnits = 1 << 30, 64
+
+// countChanges fills in a preview's counts of rows by doing the stage's units, with a ledger in a temporary folder and
+// all other writes discarded. It leaves them if the stage is large or calls a transform.
+func countChanges(ctx context.Context, work kind.Work, changes *kind.Changes) error {
+	if stage := work.Common().Stage; len(definition.Maps(stage)) > 0 || stage.Write.Assets != nil {
+		return nil
+	}
+	dir, err := os.MkdirTemp("", "lanceflow-plan-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	stage, err := ledger.OpenStage(ctx, protocol.StageRef{Job: "trial", Target: dir, ID: definition.Hash(dir)[:16]})
+	if err != nil {
+		return err
+	}
+	phases, err := planPhases(ctx, stage, work)
+	units, bytes := kind.UnitsOf(slices.Concat(phases...)), int64(0)
+	for _, unit := range units {
+		bytes += unit.Bytes()
+	}
+	if err != nil || bytes > trialBytes || len(units) > trialUnits {
+		return err
+	}
+
+	ctx = storage.WithWrapper(ctx, func(store storage.Store) storage.Store {
+		if strings.HasPrefix(store.URI(""), stage.URI()) {
+			return store
+		}
+		return readOnly{store}
+	})
+	runtime, receipts := steps.NewRuntime(nil, nil), make([]kind.Receipt, len(units))
+	defer runtime.Close()
+	for i, unit := range units {
+		receipts[i], err = work.Run(ctx, unit, kind.Attempt{
+			Name: stage.NewAttempt(), Stage: stage, Index: i, Runtime: runtime,
+			Units: func(context.Context) ([]kind.Unit, error) { return units, nil }, Progress: func(protocol.Heartbeat) {},
+		})
+		if err == nil {
+			_, err = ledger.PutReceipt(ctx, stage, unit.ReceiptSlot().Receipt, receipts[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	claim := newClaim(work)
+	result := &claim.Result
+	changes.Inserted, changes.Updated, changes.Deleted, changes.Unchanged = &result.RowsInserted, &result.RowsUpdated, &result.RowsDeleted, &result.RowsUnchanged
+	return work.Sum(&claim, receipts)
+}
+
+// readOnly takes new objects and forgets them.
+type readOnly struct{ storage.Store }
+
+func (readOnly) Create(context.Context, string, storage.WriteOptions) (storage.Writer, error) {
+	return discarded{}, nil
+}
+
+func (readOnly) PutIfAbsent(context.Context, string, []byte) error { return errors.ErrUnsupported }
+func (readOnly) Copy(context.Context, string, string) error        { return errors.ErrUnsupported }
+func (readOnly) Delete(context.Context, string) error              { return nil }
+
+type discarded struct{}
+
+func (discarded) Write(data []byte) (int, error) { return len(data), nil }
+func (discarded) Commit() error                  { return nil }
+func (discarded) Abort()                         {}

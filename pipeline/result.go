@@ -26,7 +26,11 @@ type StageResult struct {
 	RowsWritten int64 `json:"rows_written"`
 	// RowsSkipped counts the rows that a map step omitted under "on_error: skip".
 	RowsSkipped int64 `json:"rows_skipped"`
-	// FirstErrors holds the causes of the first skipped rows.
+	// RowsFailed counts the rows that a map step kept, with the cause in its error_column.
+	RowsFailed int64 `json:"rows_failed"`
+	// RowsReused counts the rows to which a refresh gave an earlier result, and so did not read.
+	RowsReused int64 `json:"rows_reused"`
+	// FirstErrors holds the causes of the first skipped or failed rows.
 	FirstErrors []string `json:"first_errors,omitempty"`
 	// RowsInserted, RowsUpdated and RowsDeleted count what a sync, a merge or a delete did to the table. RowsUnchanged
 	// counts the rows of a sync's unchanged files, and those that a merge found to be as the source has them.

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -179,12 +180,17 @@ func (d *Dataset) Ignored() []string { return slices.Clone(d.ignored) }
 // IsEmpty reports whether this is a list of files without any.
 func (d *Dataset) IsEmpty() bool { return d.origin.table == nil && len(d.members) == 0 }
 
-// Only returns the dataset of the files that keep accepts. Its partition columns stay those of all files.
+// Only returns the dataset of the files or fragments that keep accepts. Its partition columns stay those of all files.
+// A fragment's stamp has no State.
 func (d *Dataset) Only(keep func(Stamp) bool) *Dataset {
 	only := *d
 	only.members = nil
 	for _, m := range d.members {
-		if keep(Stamp{m.URI, m.Stamp}) {
+		stamp := Stamp{m.URI, m.Stamp}
+		if d.origin.table != nil {
+			stamp.Name = strconv.FormatUint(m.ID, 10)
+		}
+		if keep(stamp) {
 			only.members = append(only.members, m)
 		}
 	}

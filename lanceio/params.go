@@ -69,7 +69,7 @@ type WriteParams struct {
 	// ReplaceColumns lets [AddColumns] write columns that exist, which keep their types. A fragment that gets a file
 	// takes all its values from it, and the others keep theirs. Indexes on the columns stop covering the former.
 	ReplaceColumns bool
-	// DropColumns are removed by an [Update], with their indexes. If its rows have one of them, that joins anew.
+	// DropColumns are removed by an [Update] or an [AddColumns], with their indexes. If its rows have one of them, that joins anew.
 	DropColumns []string
 
 	// The fields below stay in this process: see [WritePlan.Attach].

@@ -37,13 +37,16 @@ type ChangeResult struct {
 	Committed bool
 	// RowsDeleted is 0 if an earlier call had committed the change.
 	RowsDeleted int64
+	// RowsPending is as in [CommitResult].
+	RowsPending int64
 	Warnings    []string
 }
 
-// CommitChange is [WritePlan.Commit] for an [Update].
+// CommitChange is [WritePlan.Commit] for an [Update]. In the other modes, the change has only files and metadata,
+// and an [Append] without files commits neither.
 func (p *WritePlan) CommitChange(ctx context.Context, uuid string, change Change, properties map[string]string) (ChangeResult, error) {
-	if p.plan.Mode != write.Update {
-		return ChangeResult{}, failure.Invalid.Errorf("only an %s plan can commit a change, and this one is for %s", Update, p.plan.Mode)
+	if p.plan.Mode != write.Update && (!change.Delete.IsZero() || change.Rebase != nil) {
+		return ChangeResult{}, failure.Invalid.Errorf("only an %s plan can delete rows, and this one is for %s", Update, p.plan.Mode)
 	}
 	rest := write.Change{Delete: change.Delete, Metadata: change.Metadata}
 	if change.Rebase != nil {
@@ -52,7 +55,10 @@ func (p *WritePlan) CommitChange(ctx context.Context, uuid string, change Change
 		}
 	}
 	result, err := p.plan.CommitChange(ctx, uuid, storedFiles(change.Files), rest, properties)
-	return ChangeResult{Version: result.Version, Committed: result.Manifest != nil, RowsDeleted: result.RowsDeleted, Warnings: result.Warnings}, exported(err)
+	return ChangeResult{
+		Version: result.Version, Committed: result.Manifest != nil,
+		RowsDeleted: result.RowsDeleted, RowsPending: result.RowsPending, Warnings: result.Warnings,
+	}, exported(err)
 }
 
 // Lost returns those of some rows of an earlier version that d has deleted or moved, or in which it may have changed these columns.

@@ -50,6 +50,12 @@ func (s Set) Without(other Set) (rest Set) {
 	return rest
 }
 
+// Has reports whether a row is in the set.
+func (s Set) Has(address uint64) bool {
+	offsets := s.offsets[address>>32]
+	return offsets != nil && offsets.Contains(uint32(address))
+}
+
 // Len counts the rows.
 func (s Set) Len() (rows int64) {
 	for _, offsets := range s.offsets {

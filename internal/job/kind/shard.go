@@ -3,6 +3,9 @@ package kind
 import (
 	"context"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
@@ -72,4 +75,25 @@ func ReadReceipt(ctx context.Context, stage *ledger.Stage, plan Plan, name ledge
 		missing, err = plan.Missing(ctx, stage, receipt)
 	}
 	return receipt, missing, err
+}
+
+// ReadEarlier reads, in order, the receipts of some shards of an earlier phase, each of which is its own only unit.
+func ReadEarlier[R any, S interface {
+	Shard
+	Unit
+}](ctx context.Context, stage *ledger.Stage, shards []S) ([]*R, error) {
+	receipts := make([]*R, len(shards))
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i, shard := range shards {
+		group.Go(func() error {
+			receipts[i] = new(R)
+			err := ledger.GetReceipt(ctx, stage, shard.ReceiptSlot().Receipt, receipts[i])
+			if ledger.Lost(err) {
+				return failure.MissingCoverage.Errorf("MissingCoverage: the receipt of %s is gone; running the job again redoes it: %w", shard.Label(), err)
+			}
+			return err
+		})
+	}
+	return receipts, group.Wait()
 }

@@ -2,6 +2,7 @@ package lancetarget
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -56,4 +57,41 @@ func (h History) ChangesData(own []string) bool {
 // Has reports whether there is a commit of one of these kinds.
 func (h History) Has(operations ...string) bool {
 	return slices.ContainsFunc(h.commits, func(v lanceio.Version) bool { return slices.Contains(operations, v.Operation) })
+}
+
+// RowsAppended counts the live rows that joined a dataset between two versions, of which 0 is the latest.
+// When clean-up has removed the earlier one, it can only count those of the appends that remain.
+func RowsAppended(ctx context.Context, uri string, earlier, later uint64) (int64, error) {
+	now, err := lanceio.Open(ctx, uri, lanceio.AtVersion(later))
+	if errors.Is(err, lanceio.ErrNotFound) || err == nil && now.Version() <= earlier {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	before, rows := map[uint64]bool{}, now.NumRows()
+	then, err := lanceio.Open(ctx, uri, lanceio.AtVersion(earlier))
+	if err == nil {
+		rows = then.NumRows()
+		for _, fragment := range then.Fragments() {
+			before[fragment.ID] = true
+		}
+	} else if !errors.Is(err, lanceio.ErrNotFound) {
+		return 0, err
+	}
+	var inNewFragments int64
+	for _, fragment := range now.Fragments() {
+		if !before[fragment.ID] {
+			inNewFragments += fragment.PhysicalRows - fragment.DeletedRows
+		}
+	}
+	if inNewFragments == 0 || then != nil && now.NumRows()-inNewFragments == rows {
+		return inNewFragments, nil
+	}
+	// Rows have left the old fragments, and may have moved to the new ones.
+	history, err := HistoryOf(ctx, now, earlier)
+	var appended int64
+	for _, v := range history.Commits() {
+		appended, rows = appended+max(v.Rows-rows, 0), v.Rows
+	}
+	return min(appended, inNewFragments), err
 }

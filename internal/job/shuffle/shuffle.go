@@ -41,6 +41,14 @@ func (f File) Count(first, end int) (records int64) {
 	return records
 }
 
+// Count is [File.Count] for several files.
+func Count(files []File, first, end int) (records int64) {
+	for _, file := range files {
+		records += file.Count(first, end)
+	}
+	return records
+}
+
 func sum(counts []int64) (total int64) {
 	for _, count := range counts {
 		total += count

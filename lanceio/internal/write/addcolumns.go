@@ -27,9 +27,18 @@ func (a addColumns) planSchema(source *arrow.Schema, read *manifest.Manifest, pa
 	for _, f := range read.Fragments {
 		a.LastFragment = max(a.LastFragment, f.Id)
 	}
+	for _, name := range params.DropColumns {
+		if read.Schema.Column(name) == nil {
+			return failure.Invalid.Errorf("there is no column %q to drop in %s", name, a.URI)
+		}
+		a.Dropped = append(a.Dropped, fieldIDs(read.Schema.Column(name))...)
+	}
 	nextID := a.FirstNewField
 	for _, given := range source.Fields() {
 		stored := read.Schema.Column(given.Name)
+		if slices.Contains(params.DropColumns, given.Name) {
+			stored = nil
+		}
 		if stored != nil && !a.Replace {
 			return failure.Conflict.Errorf("column %q already exists in %s", given.Name, a.URI)
 		} else if stored != nil {
@@ -99,11 +108,11 @@ func (a addColumns) checkFiles(files []File) (bool, error) {
 		fragments[file.Fragment] = true
 	}
 	_, added := a.splitColumns()
-	return len(files) > 0 || len(added.Fields) > 0, nil
+	return len(files) > 0 || len(added.Fields)+len(a.Dropped) > 0, nil
 }
 
 func (a addColumns) identify(id *table.Identity) {
-	if replaced, added := a.splitColumns(); len(replaced.Fields) == 0 {
+	if replaced, added := a.splitColumns(); len(replaced.Fields)+len(a.Dropped) == 0 {
 		id.Columns = added.Names()
 	}
 }
@@ -116,6 +125,10 @@ func (a addColumns) finalConflict(latest *manifest.Manifest, since []*table.Chan
 }
 
 func (a addColumns) conflict(latest *manifest.Manifest, since []*table.Change) *table.Conflict {
+	// A dropped column's id can go to a new one.
+	if change := blame(since, table.Merge, table.Project); len(a.Dropped) > 0 && (change.Operation == table.Merge || change.Operation == table.Project) {
+		return change.Retryable("it changed the columns, of which this write drops some")
+	}
 	replaced, _ := a.splitColumns()
 	return cmp.Or(a.layoutConflict(latest, since), schemaConflict(replaced, latest, since), a.nameClash(latest, since))
 }
@@ -123,7 +136,7 @@ func (a addColumns) conflict(latest *manifest.Manifest, since []*table.Change) *
 func (a addColumns) nameClash(latest *manifest.Manifest, since []*table.Change) *table.Conflict {
 	_, added := a.splitColumns()
 	for _, name := range added.Names() {
-		if latest.Schema.Column(name) == nil {
+		if other := latest.Schema.Column(name); other == nil || slices.Contains(a.Dropped, other.ID) {
 			continue
 		}
 		// The culprit is the earliest of the last run of schemas with that name.

@@ -43,14 +43,14 @@ func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties
 	return p.CommitChange(ctx, uuid, files, Change{}, properties)
 }
 
-// CommitChange is [Plan.Commit] with what only an update has.
+// CommitChange is [Plan.Commit] with metadata, and with what only an update has.
 func (p *Plan) CommitChange(ctx context.Context, uuid string, files []File, change Change, properties map[string]string) (Result, error) {
 	if p.NeedsHandler && p.Local.Access.Publish == nil {
 		return Result{}, failure.Invalid.Errorf("the write to %s was planned with a commit handler, so it must be committed with one", p.URI)
 	}
 	if changes, err := p.op.checkFiles(files); err != nil {
 		return Result{}, err
-	} else if !changes {
+	} else if !changes && (!p.writesColumns || len(change.Metadata) == 0) {
 		return Result{Version: p.ReadVersion}, nil
 	}
 	t, err := p.Table(ctx)
@@ -75,6 +75,9 @@ func (c *commit) request(uuid string, properties map[string]string) *table.Commi
 		Check:      c.check,
 		Ready:      c.checkStored,
 		Apply: func(ctx context.Context, latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
+			if len(c.change.Metadata) > 0 {
+				next.TableMetadata = withEntries(latest.TableMetadata, c.change.Metadata)
+			}
 			return c.op.apply(ctx, c, latest, next, since)
 		},
 	}

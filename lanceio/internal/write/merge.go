@@ -21,7 +21,7 @@ const superseded = -2
 type columnCommit struct {
 	*commit
 	byFragment map[uint64]File
-	// addsColumns is set unless all the columns exist already.
+	// addsColumns is set unless the columns stay the same.
 	addsColumns bool
 }
 
@@ -30,10 +30,17 @@ func (c *columnCommit) attach(latest, next *manifest.Manifest, since []*table.Ch
 		return nil, conflict
 	}
 
+	if len(c.files) == 0 && !c.addsColumns { // only the metadata changes
+		return &tablepb.Transaction{Operation: &tablepb.Transaction_Delete{Delete: &tablepb.Delete{}}}, nil
+	}
+
 	replaced, added := c.splitColumns()
 	firstNewField := max(latest.NextFieldID(), c.FirstNewField)
 	added = added.Shifted(c.FirstNewField, firstNewField-c.FirstNewField)
-	next.Schema = &schema.Schema{Fields: slices.Concat(latest.Schema.Fields, added.Fields), Metadata: latest.Schema.Metadata}
+	c.dropped = nil
+	if err := c.changeColumns(next, added); err != nil {
+		return nil, err
+	}
 	var replacedIDs []int32
 	for f := range replaced.All() {
 		replacedIDs = append(replacedIDs, f.ID)
@@ -44,17 +51,18 @@ func (c *columnCommit) attach(latest, next *manifest.Manifest, since []*table.Ch
 	for i, f := range next.Fragments {
 		if file, ok := c.byFragment[f.Id]; ok {
 			f = proto.CloneOf(f)
-			f.Files = append(supersede(f.Files, replacedIDs, latest.Schema), c.dataFile(renumber(file, firstNewField)))
+			f.Files = append(supersede(f.Files, replacedIDs, next.Schema), c.dataFile(renumber(file, firstNewField)))
 			next.MarkUpdated(f)
 			next.Fragments[i], updated = f, append(updated, f)
 			updatedIDs.Add(uint32(f.Id))
 		}
 	}
 	if len(replacedIDs) > 0 {
-		var err error
-		if c.dropped, err = next.Uncover(replacedIDs, updatedIDs); err != nil {
+		dropped, err := next.Uncover(replacedIDs, updatedIDs)
+		if err != nil {
 			return nil, err
 		}
+		c.dropped = append(c.dropped, dropped...)
 	}
 
 	if c.addsColumns {
@@ -76,7 +84,7 @@ func (c *columnCommit) load(ctx context.Context, latest *manifest.Manifest) (err
 		return err
 	}
 	_, added := c.splitColumns()
-	c.byFragment, c.addsColumns = map[uint64]File{}, len(added.Fields) > 0
+	c.byFragment, c.addsColumns = map[uint64]File{}, len(added.Fields)+len(c.Dropped) > 0
 	for _, file := range c.files {
 		f := c.read.Fragment(file.Fragment)
 		if f == nil || int64(f.PhysicalRows) != file.Rows {

@@ -75,8 +75,8 @@ func (p Params) check(mode Mode) error {
 		return failure.Invalid.Errorf("a new dataset has no version %d to read", p.ReadVersion)
 	case mode != AddColumns && (p.ReplaceColumns || p.InputColumns != nil):
 		return failure.Invalid.Errorf("InputColumns and ReplaceColumns apply to %s, not to %s", AddColumns, mode)
-	case mode != Update && p.DropColumns != nil:
-		return failure.Invalid.Errorf("DropColumns applies to %s, not to %s", Update, mode)
+	case mode != Update && mode != AddColumns && p.DropColumns != nil:
+		return failure.Invalid.Errorf("DropColumns applies to %s and %s, not to %s", Update, AddColumns, mode)
 	case mode != Overwrite && p.RequireUnchanged:
 		return failure.Invalid.Errorf("RequireUnchanged applies to %s, not to %s", Overwrite, mode)
 	case len(p.TargetBases) > 0 && len(p.TargetBaseNamesOrPaths) > 0:

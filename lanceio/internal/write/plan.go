@@ -81,7 +81,7 @@ type settings struct {
 	Inputs        []string `json:"inputs,omitempty"`
 	Replace       bool     `json:"replace,omitempty"`
 
-	// For an update, which has a FirstNewField too. Dropped are the ids of the fields that it removes.
+	// For add-columns and an update, which has a FirstNewField too. Dropped are the ids of the fields that it removes.
 	Dropped []int32 `json:"dropped,omitempty"`
 }
 

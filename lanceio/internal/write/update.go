@@ -136,7 +136,6 @@ func (u update) conflict(latest *manifest.Manifest, since []*table.Change) *tabl
 }
 
 func (u update) apply(ctx context.Context, c *commit, latest, next *manifest.Manifest, since []*table.Change) (*tablepb.Transaction, error) {
-	next.TableMetadata = withEntries(latest.TableMetadata, c.change.Metadata)
 	if latest.Version == 0 {
 		return overwrite(u).apply(ctx, c, latest, next, since)
 	}

@@ -7,11 +7,9 @@ package columns
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
+	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
@@ -27,11 +25,7 @@ type plan struct {
 	flow.Plan
 	Sink layout `json:"sink"`
 
-	stored  *arrow.Schema
-	columns []column
-	// fillsNew is set when even a fragment with no row read needs a file, and changesOmitted when one
-	// with all its read rows omitted does.
-	fillsNew, changesOmitted bool
+	files *columnfile.Layout
 	// draft is set until the plan is stored.
 	draft *flow.Draft
 
@@ -49,18 +43,9 @@ type layout struct {
 	Existing []string `json:"existing,omitempty"`
 }
 
-func (p *plan) attach() error {
-	write := p.Stage.Write
-	p.stored = p.Sink.Dataset.Schema()
-	fills, err := fillValues(write, p.stored)
-	if err != nil {
+func (p *plan) attach() (err error) {
+	if p.files, err = columnfile.NewLayout(p.Stage.Write, p.Sink.Dataset, p.Sink.Existing); err != nil {
 		return err
-	}
-	for i, field := range p.stored.Fields() {
-		c := newColumn(field, fills[i], slices.Contains(p.Sink.Existing, field.Name), p.Sink.Dataset.StorageVersion())
-		p.columns = append(p.columns, c)
-		p.fillsNew = p.fillsNew || !c.exists && !c.fillsNull
-		p.changesOmitted = p.changesOmitted || c.exists && (!c.fillsNull || write.Mode.AddColumns.Replace)
 	}
 	return p.Attach(flow.DatasetTarget(p.Sink.Rows, p.Sink.Dataset))
 }
@@ -84,6 +69,14 @@ func (p *plan) setBase(base *lanceio.Dataset) {
 	for _, fragment := range base.Fragments() {
 		p.fragments[fragment.ID] = fragment
 	}
+}
+
+func (p *plan) newColumnWriter(ctx context.Context, attempt kind.Attempt, fragment uint64, read *columnfile.ReadRows) (*columnfile.Writer, error) {
+	base, err := p.base(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.files.NewWriter(ctx, attempt, base, p.fragments[fragment], read)
 }
 
 // needsAllRows reports whether an omitted row fails the stage.

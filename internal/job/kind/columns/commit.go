@@ -63,10 +63,10 @@ func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, r
 	case err != nil:
 		err = obsoleteIfReplaced(err, p.Stage.Read)
 	case !landed.Committed:
-		landed.RowsPending, err = rowsAppended(ctx, uri, readVersion, 0)
+		landed.RowsPending, err = lancetarget.RowsAppended(ctx, uri, readVersion, 0)
 	case landed.RowsPending > 0 && len(p.Sink.Existing) > 0:
 		// Lance counts all new fragments, and a compaction of those that we left alone is no conflict.
-		landed.RowsPending, err = rowsAppended(ctx, uri, readVersion, landed.Version)
+		landed.RowsPending, err = lancetarget.RowsAppended(ctx, uri, readVersion, landed.Version)
 	}
 	return landed, err
 }
@@ -90,7 +90,7 @@ func (p *plan) judge(ctx context.Context, doubt *kind.Doubt) error {
 func (Kind) Find(ctx context.Context, stage *ledger.Stage, claim ledger.Claim) (*kind.Landed, error) {
 	landed, err := lancetarget.Find(ctx, lanceio.FindCommit, stage, claim)
 	if landed != nil {
-		landed.RowsPending, err = rowsAppended(ctx, stage.Target(), claim.ReadVersion, landed.Version)
+		landed.RowsPending, err = lancetarget.RowsAppended(ctx, stage.Target(), claim.ReadVersion, landed.Version)
 	}
 	doubt, inDoubt := errors.AsType[*kind.Doubt](err)
 	if !inDoubt {

@@ -12,6 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
@@ -131,7 +132,7 @@ func (writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (
 	if limit := d.Stage.Read.MaxRows; p.needsAllRows() && limit > 0 {
 		err = refuseOmitted(max(p.pinned.NumRows()-limit, 0))
 	}
-	return p, p.stored, err
+	return p, p.Sink.Dataset.Schema(), err
 }
 
 // planTarget checks that a version can take the columns, which are computed from inputs.
@@ -165,7 +166,7 @@ func (writes) Forecast(write pipeline.Write, incoming *arrow.Schema, target kind
 		return nil, nil, err
 	}
 	if _, err = existingColumns(write, target.Schema); err == nil {
-		_, err = fillValues(write, stored)
+		_, err = columnfile.Fills(write, stored)
 	}
 	target.Schema = flow.Extend(target.Schema, stored)
 	return stored, &target, err

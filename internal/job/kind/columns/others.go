@@ -57,43 +57,6 @@ func finalConflict(ctx context.Context, history lancetarget.History, write pipel
 	return nil
 }
 
-// rowsAppended counts the live rows that joined a dataset between two versions, of which 0 is the latest.
-// When clean-up has removed the earlier one, it can only count those of the appends that remain.
-func rowsAppended(ctx context.Context, uri string, earlier, later uint64) (int64, error) {
-	now, err := lanceio.Open(ctx, uri, lanceio.AtVersion(later))
-	if errors.Is(err, lanceio.ErrNotFound) || err == nil && now.Version() <= earlier {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	before, rows := map[uint64]bool{}, now.NumRows()
-	then, err := lanceio.Open(ctx, uri, lanceio.AtVersion(earlier))
-	if err == nil {
-		rows = then.NumRows()
-		for _, fragment := range then.Fragments() {
-			before[fragment.ID] = true
-		}
-	} else if !errors.Is(err, lanceio.ErrNotFound) {
-		return 0, err
-	}
-	var inNewFragments int64
-	for _, fragment := range now.Fragments() {
-		if !before[fragment.ID] {
-			inNewFragments += fragment.PhysicalRows - fragment.DeletedRows
-		}
-	}
-	if inNewFragments == 0 || then != nil && now.NumRows()-inNewFragments == rows {
-		return inNewFragments, nil
-	}
-	// Rows have left the old fragments, and may have moved to the new ones.
-	history, err := lancetarget.HistoryOf(ctx, now, earlier)
-	var appended int64
-	for _, v := range history.Commits() {
-		appended, rows = appended+max(v.Rows-rows, 0), v.Rows
-	}
-	return min(appended, inNewFragments), err
-}
-
 // latestLook is what a stage last saw of the dataset's latest version.
 type latestLook struct {
 	mu      sync.Mutex

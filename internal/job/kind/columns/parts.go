@@ -9,6 +9,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
@@ -27,10 +28,10 @@ type partWriter struct {
 	store storage.Store
 	name  string
 	rows  *spool.Writer
-	read  *readRows
+	read  *columnfile.ReadRows
 }
 
-func (p *plan) newPartWriter(ctx context.Context, attempt kind.Attempt, read *readRows) (flow.Writer, error) {
+func (p *plan) newPartWriter(ctx context.Context, attempt kind.Attempt, read *columnfile.ReadRows) (flow.Writer, error) {
 	store, err := storage.Open(ctx, attempt.Stage.ScratchURI())
 	return &partWriter{ctx, store, attempt.Name, spool.NewWriter(ctx, store, attempt.Name+".arrow", p.Upload()), read}, err
 }
@@ -78,13 +79,13 @@ func (p *plan) join(ctx context.Context, attempt kind.Attempt, fragment uint64, 
 	if err != nil {
 		return output, err
 	}
-	read := &readRows{}
+	read := &columnfile.ReadRows{}
 	w, err := p.newColumnWriter(ctx, attempt, fragment, read)
 	if err != nil {
 		return output, err
 	}
 	for _, part := range parts {
-		if w.partBytes += part.Scratch[partRows].Size; err == nil {
+		if w.PartBytes += part.Scratch[partRows].Size; err == nil {
 			err = addRead(ctx, store, part.Scratch[partRead].Name, read)
 		}
 	}
@@ -102,7 +103,7 @@ func (p *plan) join(ctx context.Context, attempt kind.Attempt, fragment uint64, 
 	return output, err
 }
 
-func addRead(ctx context.Context, store storage.Store, name string, read *readRows) error {
+func addRead(ctx context.Context, store storage.Store, name string, read *columnfile.ReadRows) error {
 	if name == "" {
 		return nil
 	}
@@ -110,7 +111,7 @@ func addRead(ctx context.Context, store storage.Store, name string, read *readRo
 	if err != nil {
 		return err
 	}
-	var part readRows
+	var part columnfile.ReadRows
 	if err := part.UnmarshalBinary(data); err != nil {
 		return fmt.Errorf("reading %s: %w", store.URI(name), err)
 	}

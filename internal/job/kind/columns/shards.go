@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/dataset"
+	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
@@ -130,7 +131,7 @@ func (p *plan) assemblies(units []kind.Unit, shared string) (shards []kind.Shard
 		}
 	}
 	for _, fragment := range p.draft.Dataset.Fragments() {
-		if !whole[fragment.ID] && (parts[fragment.ID] != nil || p.fillsNew) {
+		if !whole[fragment.ID] && (parts[fragment.ID] != nil || p.files.FillsNew()) {
 			s := &shard{Assembly: &assembly{fragment.ID, parts[fragment.ID]}}
 			s.Receipt.Key = definition.Hash(shared, s.Assembly, p.keptValues(fragment.ID), p.fillKey())
 			shards = append(shards, s)
@@ -177,10 +178,10 @@ func (p *plan) startUnit(ctx context.Context, s *shard, attempt kind.Attempt) (w
 	options = flow.RunOptions{
 		Addresses: true, NeedsAllRows: p.needsAllRows(), CheckpointKey: definition.Hash(s.Receipt.Key, p.fragments[s.fragment()].DeletionFile),
 	}
-	var read *readRows
+	var read *columnfile.ReadRows
 	if len(p.Sink.Existing) > 0 {
-		read = &readRows{}
-		options.Saw = func(batch arrow.RecordBatch) { read.AddMany(addresses(batch)) }
+		read = &columnfile.ReadRows{}
+		options.Saw = func(batch arrow.RecordBatch) { read.AddMany(columnfile.Addresses(batch)) }
 	}
 	if s.Rows.Partial() {
 		writer, err = p.newPartWriter(ctx, attempt, read)

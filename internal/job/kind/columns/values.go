@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/expr"
@@ -14,34 +13,6 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
-
-// readRows holds the addresses of the rows that a stage read. In a column that exists,
-// those that the steps omitted get the fill, and all others keep their values.
-type readRows = roaring64.Bitmap
-
-// column is one of the stored columns.
-type column struct {
-	// fill and padding, the value of a deleted row, are arrays of one value.
-	fill, padding     arrow.Array
-	fillsNull, exists bool
-	// noNullStructs is set when a null struct must be stored as a struct of nulls.
-	noNullStructs bool
-}
-
-func newColumn(field arrow.Field, fill arrow.Array, exists bool, fileVersion string) column {
-	c := column{fillsNull: fill.NullN() > 0, exists: exists, noNullStructs: flow.LacksNullStructs(fileVersion)}
-	c.fill, c.padding = c.storable(fill), c.storable(padding(field))
-	return c
-}
-
-// storable takes over the reference to values.
-func (c column) storable(values arrow.Array) arrow.Array {
-	if !c.noNullStructs {
-		return values
-	}
-	defer values.Release()
-	return flow.WithoutNullStructs(values)
-}
 
 func keepsValues(write pipeline.Write) bool {
 	options := write.Mode.AddColumns

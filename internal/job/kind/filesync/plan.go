@@ -24,7 +24,7 @@ type plan struct {
 
 	// comparison is set until the plan is stored.
 	comparison *filelist.Comparison
-	replaced   mutation.Lazy[[]string]
+	replaced   kind.Lazy[[]string]
 }
 
 func (p *plan) Describe() kind.Description {

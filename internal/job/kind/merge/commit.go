@@ -67,7 +67,7 @@ func (p *plan) rivals(ctx context.Context, stage *ledger.Stage, read, latest *la
 	}
 	suspects, held := map[rowkey.Key][]uint64{}, int64(0)
 	err = p.eachKey(ctx, latest, fragments, func(key rowkey.Key, address uint64) error {
-		if !sieve.mayHave(key) {
+		if !sieve.MayHave(key) {
 			return nil
 		} else if held++; held > heldKeys {
 			return mutation.Conflict(latest, "too many rows have been added or moved to match them in the commit")

@@ -2,7 +2,6 @@ package merge
 
 import (
 	"context"
-	"math/bits"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
@@ -32,41 +31,8 @@ func recordsOf(receipts []*mutation.Receipt) []shuffle.File {
 	return files
 }
 
-func countOf(files []shuffle.File, first, end int) (records int64) {
-	for _, file := range files {
-		records += file.Count(first, end)
-	}
-	return records
-}
-
-// sieve has a bit for each key of a small source, which spares most of a large table's keys the shuffle. Nil passes all.
-type sieve []uint64
-
-func (p *plan) loadSieve(ctx context.Context, scratch storage.Store, sources []shuffle.File) (sieve, error) {
-	return p.sieve.Get(func() (sieve, error) {
-		keys := countOf(sources, 0, hashParts)
-		if keys > sieveKeys {
-			return nil, nil
-		}
-		s := make(sieve, 1<<bits.Len64(uint64(keys/4))) // 16 bits or more for each key
-		return s, shuffle.Read(ctx, scratch, sources, 0, hashParts, func(record shuffle.Record) error {
-			word, mask := s.place(record.Key)
-			*word |= mask
-			return nil
-		})
-	})
-}
-
-func (s sieve) place(key rowkey.Key) (word *uint64, mask uint64) {
-	return &s[key.Low&uint64(len(s)-1)], 1<<(key.High&63) | 1<<(key.High>>6&63) | 1<<(key.High>>12&63)
-}
-
-func (s sieve) mayHave(key rowkey.Key) bool {
-	if s == nil {
-		return true
-	}
-	word, mask := s.place(key)
-	return *word&mask == mask
+func (p *plan) loadSieve(ctx context.Context, scratch storage.Store, sources []shuffle.File) (shuffle.Sieve, error) {
+	return p.sieve.Get(func() (shuffle.Sieve, error) { return shuffle.NewSieve(ctx, scratch, sources, hashParts, sieveKeys) })
 }
 
 func (p *plan) eachKey(ctx context.Context, table *lanceio.Dataset, fragments []uint64, use func(key rowkey.Key, address uint64) error) error {
@@ -94,7 +60,7 @@ func (r *run) scan(ctx context.Context) error {
 	keys := shuffle.NewWriter(ctx, r.scratch, r.Name+"-keys", hashParts, r.Upload())
 	defer keys.Abort()
 	err = r.eachKey(ctx, table, r.shard.Fragments, func(key rowkey.Key, address uint64) error {
-		if sieve.mayHave(key) {
+		if sieve.MayHave(key) {
 			return keys.Add(partOf(key), shuffle.Record{Key: key, Value: address})
 		}
 		r.noteMissing(address)
@@ -134,7 +100,7 @@ func (r *run) match(ctx context.Context) error {
 	defer fates.Abort()
 
 	// Steps can multiply rows beyond what planning knew. Each pass then takes a share of the range.
-	keys := countOf(recordsOf(sources), first, end)
+	keys := shuffle.Count(recordsOf(sources), first, end)
 	passes := uint64(keys/(2*heldKeys) + 1)
 	for pass := range passes {
 		m := matching{run: r, Match: rowkey.NewMatch(int(keys) / int(passes)), fates: fates, first: first, end: end, pass: pass, passes: passes}

@@ -9,6 +9,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/filelist"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/kind/mutation"
+	"github.com/lanceflow/lanceflow/internal/job/shuffle"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -28,8 +29,8 @@ type plan struct {
 	// update is set, under only_new_files, until the plan is stored.
 	update *filelist.Update
 
-	sources, scans, matches mutation.Lazy[[]*mutation.Receipt]
-	sieve                   mutation.Lazy[sieve]
+	sources, scans, matches kind.Lazy[[]*mutation.Receipt]
+	sieve                   kind.Lazy[shuffle.Sieve]
 }
 
 func (p *plan) options() *pipeline.Merge { return p.Stage.Write.Mode.Merge }
@@ -100,6 +101,6 @@ func (p *plan) Run(ctx context.Context, unit kind.Unit, attempt kind.Attempt) (_
 	return r.receipt, mutation.BlameVersion(err)
 }
 
-func (r *run) receiptsOf(ctx context.Context, task mutation.Task, cache *mutation.Lazy[[]*mutation.Receipt]) ([]*mutation.Receipt, error) {
+func (r *run) receiptsOf(ctx context.Context, task mutation.Task, cache *kind.Lazy[[]*mutation.Receipt]) ([]*mutation.Receipt, error) {
 	return cache.Get(func() ([]*mutation.Receipt, error) { return mutation.ReceiptsOf(ctx, r.Attempt, task) })
 }

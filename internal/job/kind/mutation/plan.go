@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -40,25 +39,7 @@ type Plan struct {
 	// Draft is set until the plan is stored.
 	Draft *flow.Draft `json:"-"`
 
-	table Lazy[*lanceio.Dataset]
-}
-
-// Lazy is a value that a plan loads once, for all its units in this process. A failure is not kept.
-type Lazy[T any] struct {
-	mu     sync.Mutex
-	value  T
-	loaded bool
-}
-
-// Get returns the value.
-func (l *Lazy[T]) Get(load func() (T, error)) (_ T, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.loaded {
-		l.value, err = load()
-		l.loaded = err == nil
-	}
-	return l.value, err
+	table kind.Lazy[*lanceio.Dataset]
 }
 
 // Latest opens a table, or returns nil if there is none.
@@ -75,7 +56,8 @@ func (p *Plan) Prepare(ctx context.Context, d *flow.Draft, incoming *arrow.Schem
 	p.Plan, p.Draft = d.Plan, d
 	params := lancetarget.Params(d.Stage.Write.Params)
 	if params.DropColumns = drop; table != nil {
-		params.ReadVersion, p.table.value, p.table.loaded = table.Version(), table, true
+		params.ReadVersion = table.Version()
+		p.table.Set(table)
 		if err := checkTypes(d, incoming, table.Schema(), drop); err != nil {
 			return nil, err
 		}

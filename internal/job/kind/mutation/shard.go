@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"maps"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/filelist"
@@ -21,8 +18,6 @@ import (
 
 // The most of a table that one shard scans, unless a single fragment has more rows.
 const scanRows, scanFragments = 8 << 20, 1000
-
-const requestConcurrency = 32
 
 // Task is what a shard does. The kinds add their own.
 type Task string
@@ -181,21 +176,7 @@ func ReceiptsOf(ctx context.Context, attempt kind.Attempt, task Task) ([]*Receip
 	if err != nil {
 		return nil, err
 	}
-	shards := ShardsOf(units, task)
-	receipts := make([]*Receipt, len(shards))
-	var group errgroup.Group
-	group.SetLimit(requestConcurrency)
-	for i, shard := range shards {
-		group.Go(func() error {
-			receipts[i] = &Receipt{}
-			err := ledger.GetReceipt(ctx, attempt.Stage, shard.Receipt, receipts[i])
-			if ledger.Lost(err) {
-				return failure.MissingCoverage.Errorf("MissingCoverage: the receipt of %s is gone; running the job again redoes it: %w", shard.Label(), err)
-			}
-			return err
-		})
-	}
-	return receipts, group.Wait()
+	return kind.ReadEarlier[Receipt](ctx, attempt.Stage, ShardsOf(units, task))
 }
 
 // RunList does a [List] shard, from the receipts of some tasks.

@@ -1,4 +1,4 @@
-package columns
+package columnfile
 
 import (
 	"slices"
@@ -14,8 +14,8 @@ import (
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
-// fillValues returns each stored column's fill, as an array of one value.
-func fillValues(write pipeline.Write, stored *arrow.Schema) ([]arrow.Array, error) {
+// Fills returns each stored column's fill, as an array of one value.
+func Fills(write pipeline.Write, stored *arrow.Schema) ([]arrow.Array, error) {
 	var fill any
 	if write.Mode.AddColumns != nil {
 		fill = write.Mode.AddColumns.Fill
@@ -25,6 +25,8 @@ func fillValues(write pipeline.Write, stored *arrow.Schema) ([]arrow.Array, erro
 		value := fill
 		if byColumn, ok := fill.(map[string]any); ok {
 			value = byColumn[field.Name]
+		} else if !slices.Contains(write.Columns, field.Name) {
+			value = nil
 		}
 		one, err := fillValue(field.Type, value)
 		if err != nil {

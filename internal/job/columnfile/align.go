@@ -1,4 +1,4 @@
-package columns
+package columnfile
 
 import (
 	"slices"
@@ -24,7 +24,7 @@ type aligner struct {
 	columns []column
 	schema  *arrow.Schema
 	emit    func(arrow.RecordBatch) error
-	read    *readRows
+	read    *ReadRows
 	old     oldValues
 	// next and end are the addresses of the first row still to write and of the fragment's end.
 	next, end uint64
@@ -84,7 +84,7 @@ func (a *aligner) window(values arrow.RecordBatch, offset int, rows []uint64, li
 	var oldRows []uint64
 	if old != nil {
 		defer old.Release()
-		oldRows = addresses(old)
+		oldRows = Addresses(old)
 	}
 	count, _ := slices.BinarySearch(rows, stop)
 	forNew, forExisting, kept := a.origins(rows[:count], oldRows, stop)
@@ -192,7 +192,7 @@ func (o *oldValues) between(from, stop uint64) (arrow.RecordBatch, uint64, error
 			return nil, 0, err
 		}
 	}
-	for !o.ended && (o.batch == nil || o.batch.NumRows() == 0 || addresses(o.batch)[o.batch.NumRows()-1] < from) {
+	for !o.ended && (o.batch == nil || o.batch.NumRows() == 0 || Addresses(o.batch)[o.batch.NumRows()-1] < from) {
 		if o.ended = !o.reader.Next(); !o.ended {
 			o.batch = o.reader.RecordBatch()
 		}
@@ -200,7 +200,7 @@ func (o *oldValues) between(from, stop uint64) (arrow.RecordBatch, uint64, error
 	if o.ended {
 		return nil, stop, o.reader.Err()
 	}
-	rows := addresses(o.batch)
+	rows := Addresses(o.batch)
 	stop = min(stop, rows[len(rows)-1]+1)
 	first, _ := slices.BinarySearch(rows, from)
 	end, _ := slices.BinarySearch(rows, stop)

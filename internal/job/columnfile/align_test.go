@@ -1,4 +1,4 @@
-package columns
+package columnfile
 
 import (
 	"flag"
@@ -12,14 +12,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/job/ledger"
-	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/spool"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
@@ -87,7 +88,7 @@ func numbered(schema *arrow.Schema, format string, rows int) arrow.RecordBatch {
 
 func textAligner(t *testing.T, rows int, emit func(arrow.RecordBatch) error) *aligner {
 	fields := []arrow.Field{{Name: "new", Type: arrow.BinaryTypes.String, Nullable: true}, {Name: "old", Type: arrow.BinaryTypes.String}}
-	a := &aligner{schema: arrow.NewSchema(fields, nil), emit: emit, read: &readRows{}, next: 7 << 32, end: 7<<32 + uint64(rows)}
+	a := &aligner{schema: arrow.NewSchema(fields, nil), emit: emit, read: &ReadRows{}, next: 7 << 32, end: 7<<32 + uint64(rows)}
 	for _, field := range fields {
 		fill, err := fillValue(field.Type, "fill")
 		require.NoError(t, err)
@@ -118,7 +119,7 @@ func TestAlignerAgreesWithAModel(t *testing.T) {
 		old := addressed(t, rng, numbered(a.schema, "old %d", len(origins)), first, rowsFrom(origins, computed, filled, unchanged))
 		a.old.scan = func() (array.RecordReader, error) { return array.NewRecordReader(withAddresses(a.schema), old) }
 		for _, batch := range addressed(t, rng, numbered(a.schema, "new %d", len(origins)), first, rowsFrom(origins, computed)) {
-			require.NoError(t, a.write(array.NewRecordBatch(a.schema, batch.Columns()[:2], batch.NumRows()), addresses(batch)))
+			require.NoError(t, a.write(array.NewRecordBatch(a.schema, batch.Columns()[:2], batch.NumRows()), Addresses(batch)))
 		}
 		require.NoError(t, a.finish())
 
@@ -155,7 +156,7 @@ func TestUnusedValuesDoNotFillADictionary(t *testing.T) {
 		return addressedBatch(t, encoded, 0, rows)
 	}
 	var got []arrow.RecordBatch
-	a := aligner{columns: []column{newColumn(schema.Field(0), arrowx.Nulls(nil, labels, 1), true, "2.2")}, schema: schema, read: &readRows{}, end: 121}
+	a := aligner{columns: []column{newColumn(schema.Field(0), arrowx.Nulls(nil, labels, 1), true, "2.2")}, schema: schema, read: &ReadRows{}, end: 121}
 	a.old.scan = func() (array.RecordReader, error) {
 		return array.NewRecordReader(withAddresses(schema), []arrow.RecordBatch{batch("old %d")})
 	}
@@ -165,11 +166,11 @@ func TestUnusedValuesDoNotFillADictionary(t *testing.T) {
 		return nil
 	}
 	values := batch("new %d")
-	require.NoError(t, a.write(array.NewRecordBatch(schema, values.Columns()[:1], 120), addresses(values)))
+	require.NoError(t, a.write(array.NewRecordBatch(schema, values.Columns()[:1], 120), Addresses(values)))
 	require.Equal(t, "new 120", got[0].Column(0).ValueStr(120))
 }
 
-// TestReplacingRandomColumns takes columns of every type through whole and assembled files, to official Lance.
+// TestReplacingRandomColumns takes columns of every type directly and through a parked part, to official Lance.
 func TestReplacingRandomColumns(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { replaceRandomColumns(t, rand.New(rand.NewPCG(seed, 1)), fmt.Sprint("2.", seed%3)) })
@@ -194,37 +195,33 @@ func replaceRandomColumns(t *testing.T, rng *rand.Rand, version string) {
 
 	write := pipeline.Write{URI: uri, Format: pipeline.FormatLance, Columns: arrowx.FieldNames(schema)}
 	write.Mode = pipeline.Mode{Kind: pipeline.ModeAddColumns, AddColumns: &pipeline.AddColumns{Replace: true}}
-	p, err := planTarget(ctx, flow.Plan{Header: kind.Header{Stage: pipeline.Stage{Write: write}}}, schema, schema, base.Version(), nil)
+	plan, err := lanceio.PlanWrite(ctx, uri, lanceio.AddColumns, schema, lanceio.WriteParams{ReplaceColumns: true})
 	require.NoError(t, err)
-	stage, err := ledger.OpenStage(ctx, protocol.StageRef{Target: uri, ID: "test"})
+	layout, err := NewLayout(write, plan, write.Columns)
 	require.NoError(t, err)
-	batches := addressed(t, rng, both.NewSlice(rows, 2*rows), 0, rowsFrom(origins, computed))
-	partial := rng.IntN(2) == 0
-	shardBatches := len(batches)
-	if partial {
-		shardBatches = 1 + len(batches)/3
+	read := &ReadRows{}
+	w, err := layout.NewWriter(ctx, kind.Attempt{Name: "whole"}, base, base.Fragments()[0], read)
+	require.NoError(t, err)
+	add := func(batch arrow.RecordBatch) error {
+		read.AddMany(Addresses(batch))
+		return w.Write(batch)
 	}
-	var outputs []flow.Output
-	for shard := range slices.Chunk(batches, shardBatches) {
-		attempt, read := kind.Attempt{Name: fmt.Sprint("shard", len(outputs)), Stage: stage}, &readRows{}
-		w, err := p.newPartWriter(ctx, attempt, read)
-		if !partial {
-			w, err = p.newColumnWriter(ctx, attempt, 0, read)
+	scratch, err := storage.Open(ctx, t.TempDir())
+	require.NoError(t, err)
+	part, isParked := spool.NewWriter(ctx, scratch, "part", storage.WriteOptions{}), rng.IntN(2) == 0
+	for _, batch := range addressed(t, rng, both.NewSlice(rows, 2*rows), 0, rowsFrom(origins, computed)) {
+		if isParked {
+			require.NoError(t, part.Write(batch))
+		} else {
+			require.NoError(t, add(batch))
 		}
-		require.NoError(t, err)
-		for _, batch := range shard {
-			if read.AddMany(addresses(batch)); batch.NumRows() > 0 {
-				require.NoError(t, w.Write(batch))
-			}
-		}
-		outputs = append(outputs, flow.Output{})
-		require.NoError(t, w.Finish(&outputs[len(outputs)-1]))
 	}
-	if partial {
-		outputs[0], err = p.join(ctx, kind.Attempt{Name: "whole", Stage: stage}, 0, outputs)
-		require.NoError(t, err)
-	}
-	_, err = p.Commit(ctx, stage, nil, []kind.Receipt{&flow.Receipt{Output: outputs[0]}}, nil)
+	parked, err := part.Commit()
+	require.NoError(t, err)
+	require.NoError(t, spool.Read(ctx, scratch, parked, add))
+	var output flow.Output
+	require.NoError(t, w.Finish(&output))
+	_, err = plan.Commit(ctx, uuid.NewString(), output.Files, nil)
 	require.NoError(t, err)
 
 	live := rowsFrom(origins, computed, filled, unchanged)
@@ -245,12 +242,12 @@ func replaceRandomColumns(t *testing.T, rng *rand.Rand, version string) {
 
 func TestUploadIsSizedForMoreThanTheFirstRows(t *testing.T) {
 	const rows, gibibyte = 1 << 20, 1 << 30
-	w := columnWriter{
-		plan:     &plan{Sink: layout{Existing: []string{"mask"}}},
+	w := Writer{
+		layout:   &Layout{existing: []string{"mask"}},
 		fragment: lanceio.Fragment{PhysicalRows: rows, Files: []lanceio.DataFile{{Size: 900 * gibibyte, Columns: []string{"video"}}}},
 	}
 	require.InDelta(t, 400*gibibyte, w.expectedBytes(100<<10), gibibyte, "computed rows of 100 KiB")
-	w.partBytes = 70 * gibibyte
+	w.PartBytes = 70 * gibibyte
 	require.EqualValues(t, 140*gibibyte, w.expectedBytes(1), "parts of a known size")
 	w.fragment.Files = append(w.fragment.Files, lanceio.DataFile{Size: 30 * gibibyte, Columns: []string{"mask"}})
 	require.EqualValues(t, 200*gibibyte, w.expectedBytes(1), "values that are kept")

@@ -1,4 +1,4 @@
-package columns
+package columnfile
 
 import (
 	"context"
@@ -16,37 +16,36 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
-// addresses returns a batch's last column.
-func addresses(batch arrow.RecordBatch) []uint64 {
+// Addresses returns a batch's last column.
+func Addresses(batch arrow.RecordBatch) []uint64 {
 	return batch.Column(int(batch.NumCols()) - 1).(*array.Uint64).Uint64Values()
 }
 
-// columnWriter writes a fragment's file, if it needs one.
-type columnWriter struct {
+// Writer is a [flow.Writer] of a fragment's file, if it needs one. Each batch ends with its rows' addresses.
+type Writer struct {
+	// PartBytes is the size of the rows to come, if that is known.
+	PartBytes int64
+
 	ctx      context.Context
-	plan     *plan
+	layout   *Layout
 	attempt  kind.Attempt
 	fragment lanceio.Fragment
 	aligner  aligner
 	file     *lanceio.Writer
-	// partBytes is the size of the parts that an assembly joins.
-	partBytes int64
 }
 
-func (p *plan) newColumnWriter(ctx context.Context, attempt kind.Attempt, id uint64, read *readRows) (*columnWriter, error) {
-	base, err := p.base(ctx)
-	if err != nil {
-		return nil, err
-	}
+// NewWriter starts on a fragment of the plan's read version. Read may be nil if no column exists.
+func (l *Layout) NewWriter(ctx context.Context, attempt kind.Attempt, base *lanceio.Dataset, fragment lanceio.Fragment, read *ReadRows) (*Writer, error) {
+	id := fragment.ID
 	// A plan reads its version for its first writer. After the first slow call, a clean-up may have removed it.
-	unused, err := p.Sink.Dataset.NewColumnWriter(ctx, attempt.Name, id, lanceio.WriterOptions{})
+	unused, err := l.plan.NewColumnWriter(ctx, attempt.Name, id, lanceio.WriterOptions{})
 	if err != nil {
 		return nil, err
 	}
 	unused.Abort()
-	w := &columnWriter{ctx: ctx, plan: p, attempt: attempt, fragment: p.fragments[id]}
-	w.aligner = aligner{columns: p.columns, schema: p.stored, read: read, next: id << 32, end: id<<32 + uint64(w.fragment.PhysicalRows)}
-	if existing := p.Sink.Existing; len(existing) > 0 {
+	w := &Writer{ctx: ctx, layout: l, attempt: attempt, fragment: fragment}
+	w.aligner = aligner{columns: l.columns, schema: l.stored, read: read, next: id << 32, end: id<<32 + uint64(w.fragment.PhysicalRows)}
+	if existing := l.existing; len(existing) > 0 {
 		w.aligner.old.scan = func() (array.RecordReader, error) {
 			return base.Scan(ctx, lanceio.ScanOptions{
 				Columns: existing, Fragments: []uint64{id}, RowAddress: true, BatchBytes: windowBytes, ReadAheadBytes: 2 * windowBytes, Allocator: arrowx.Pool,
@@ -56,11 +55,12 @@ func (p *plan) newColumnWriter(ctx context.Context, attempt kind.Attempt, id uin
 	return w, nil
 }
 
-func (w *columnWriter) Write(batch arrow.RecordBatch) error {
+// Write implements [flow.Writer].
+func (w *Writer) Write(batch arrow.RecordBatch) error {
 	last := int(batch.NumCols()) - 1
 	bare := array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[:last], nil), batch.Columns()[:last], batch.NumRows())
 	defer bare.Release()
-	values, err := arrowx.Conform(arrowx.Pool, bare, w.plan.stored)
+	values, err := arrowx.Conform(arrowx.Pool, bare, w.layout.stored)
 	if err != nil {
 		return failure.BadInput.Wrap(err)
 	}
@@ -68,17 +68,17 @@ func (w *columnWriter) Write(batch arrow.RecordBatch) error {
 	if err := w.open(arrowx.Bytes(values) / max(values.NumRows(), 1)); err != nil {
 		return err
 	}
-	return w.aligner.write(values, addresses(batch))
+	return w.aligner.write(values, Addresses(batch))
 }
 
-func (w *columnWriter) open(computedRowBytes int64) (err error) {
+func (w *Writer) open(computedRowBytes int64) (err error) {
 	if w.file != nil {
 		return nil
 	}
-	options := lancetarget.WriterOptions(w.plan.Stage.Write.IO, w.attempt.Index)
+	options := lancetarget.WriterOptions(w.layout.io, w.attempt.Index)
 	options.ExpectedBytes = w.expectedBytes(computedRowBytes)
 	name := fmt.Sprintf("%s-%d", w.attempt.Name, w.fragment.ID)
-	if w.file, err = w.plan.Sink.Dataset.NewColumnWriter(w.ctx, name, w.fragment.ID, options); err == nil {
+	if w.file, err = w.layout.plan.NewColumnWriter(w.ctx, name, w.fragment.ID, options); err == nil {
 		w.aligner.emit = w.file.Write
 	}
 	return err
@@ -86,8 +86,8 @@ func (w *columnWriter) open(computedRowBytes int64) (err error) {
 
 // expectedBytes overestimates the file's size. An upload has a limited number of parts, and this file cannot
 // roll over. Its own first rows are a poor guide, since they may be deleted or null.
-func (w *columnWriter) expectedBytes(computedRowBytes int64) int64 {
-	size := w.partBytes
+func (w *Writer) expectedBytes(computedRowBytes int64) int64 {
+	size := w.PartBytes
 	if size == 0 {
 		const growth = 2
 		size = growth * computedRowBytes * w.fragment.PhysicalRows
@@ -96,16 +96,17 @@ func (w *columnWriter) expectedBytes(computedRowBytes int64) int64 {
 		size += arrowx.ArrayBytes(column.fill) * w.fragment.PhysicalRows
 	}
 	for _, file := range w.fragment.Files {
-		if slices.ContainsFunc(file.Columns, func(name string) bool { return slices.Contains(w.plan.Sink.Existing, name) }) {
+		if slices.ContainsFunc(file.Columns, func(name string) bool { return slices.Contains(w.layout.existing, name) }) {
 			size += file.Size
 		}
 	}
 	return 2 * size
 }
 
-func (w *columnWriter) Finish(output *flow.Output) (err error) {
+// Finish implements [flow.Writer].
+func (w *Writer) Finish(output *flow.Output) (err error) {
 	defer w.aligner.old.release()
-	if w.plan.fillsNew || w.plan.changesOmitted && !w.aligner.read.IsEmpty() {
+	if w.layout.fillsNew || w.layout.changesOmitted && !w.aligner.read.IsEmpty() {
 		err = w.open(0)
 	}
 	if w.file == nil {
@@ -117,7 +118,8 @@ func (w *columnWriter) Finish(output *flow.Output) (err error) {
 	return err
 }
 
-func (w *columnWriter) Abort() {
+// Abort implements [flow.Writer].
+func (w *Writer) Abort() {
 	w.aligner.old.release()
 	if w.file != nil {
 		w.file.Abort()

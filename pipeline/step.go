@@ -37,6 +37,9 @@ type Map struct {
 	Timeout Duration `json:"timeout,omitempty"`
 	// OnError is [OnErrorFail], the default, or [OnErrorSkip].
 	OnError string `json:"on_error,omitempty"`
+	// ErrorColumn, in place of OnError, keeps a row that fails, with null outputs and the cause in a string column
+	// of this name. The column is null in the other rows, and is written whether or not write.columns lists it.
+	ErrorColumn string `json:"error_column,omitempty"`
 }
 
 // The values of [Map.OnError].

@@ -121,20 +121,34 @@ func (r *run) printResult(p pipeline.Pipeline, result pipeline.Result) error {
 		for _, warning := range stage.Warnings {
 			fmt.Fprintf(r.console, "warning: %s: %s\n", stage.Name, text.Terminal(warning))
 		}
-		if stage.RowsSkipped > 0 {
-			fmt.Fprintf(r.console, "warning: %s: skipped %s after errors, the first being:\n  %s\n",
-				stage.Name, count(stage.RowsSkipped, "row"), text.Terminal(strings.Join(stage.FirstErrors, "\n  ")))
+		if bad := describeBadRows(stage); bad != "" {
+			fmt.Fprintf(r.console, "warning: %s: %s, the first being:\n  %s\n", stage.Name, bad, text.Terminal(strings.Join(stage.FirstErrors, "\n  ")))
 		}
 	}
 	if r.json {
 		return printJSON(r.stdout, result)
 	}
 	for i, stage := range result.Stages {
-		if _, err := fmt.Fprintln(r.stdout, describeResult(p.Stages[i].Write.Mode.Kind, stage)); err != nil {
+		line := describeResult(p.Stages[i].Write.Mode.Kind, stage)
+		if stage.RowsFailed > 0 {
+			line += "; " + count(stage.RowsFailed, "row") + " failed"
+		}
+		if _, err := fmt.Fprintln(r.stdout, line); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func describeBadRows(stage pipeline.StageResult) string {
+	var parts []string
+	if stage.RowsSkipped > 0 {
+		parts = append(parts, "skipped "+count(stage.RowsSkipped, "row")+" after errors")
+	}
+	if stage.RowsFailed > 0 {
+		parts = append(parts, "kept "+count(stage.RowsFailed, "failed row")+" with null outputs")
+	}
+	return strings.Join(parts, ", and ")
 }
 
 func describeResult(mode pipeline.ModeKind, stage pipeline.StageResult) string {

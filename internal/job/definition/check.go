@@ -150,6 +150,17 @@ func (c checker) stage(stage pipeline.Stage) {
 		c.merge(stage)
 	case pipeline.ModeDelete:
 		c.delete(stage)
+		c.filtersFailedRows(steps)
+	}
+}
+
+// filtersFailedRows keeps a delete from taking a row merely because a transform failed on it.
+func (c checker) filtersFailedRows(steps []spec.Step) {
+	for i, step := range steps {
+		if step.Call != nil && step.Call.ErrorColumn != "" {
+			c.at("steps").require(slices.ContainsFunc(steps[i:], func(later spec.Step) bool { return later.Filter != "" }),
+				"%s: error_column keeps the rows that fail, so they would be deleted; add a filter after it, or use on_error: skip", step.Label)
+		}
 	}
 }
 

@@ -51,7 +51,33 @@ func withDefaults(stage pipeline.Stage, position int) pipeline.Stage {
 		}
 		write.Assets = &assets
 	}
+	addErrorColumns(write, ErrorColumns(stage))
 	return stage
+}
+
+// addErrorColumns makes error columns ordinary members of write.columns, apart from a fill for all columns, which spares them.
+func addErrorColumns(write *pipeline.Write, names []string) {
+	if len(write.Columns) == 0 || len(names) == 0 {
+		return
+	}
+	for _, name := range names {
+		if !slices.Contains(write.Columns, name) {
+			write.Columns = append(slices.Clip(write.Columns), name)
+		}
+	}
+	options := write.Mode.AddColumns
+	if options == nil || options.Fill == nil {
+		return
+	}
+	if _, isByColumn := options.Fill.(map[string]any); !isByColumn {
+		fills := map[string]any{}
+		for _, name := range write.Columns {
+			if !slices.Contains(names, name) {
+				fills[name] = options.Fill
+			}
+		}
+		options.Fill = fills
+	}
 }
 
 // normalized leaves an invalid URI as it is, for the checks to report.

@@ -65,6 +65,37 @@ func TestMistakesNameTheirKey(t *testing.T) {
 	require.ErrorContains(t, err, "needs a name")
 }
 
+func TestErrorColumnsAreWritten(t *testing.T) {
+	const call = "{'map': {'transform': 'm', 'outputs': [{'name': 'a', 'type': 'int8'}], 'error_column': 'why'}}"
+	for later, want := range map[string][]string{
+		"":                                 {"a", "why"},
+		", {'rename': {'why': 'because'}}": {"a", "because"},
+		", {'select': ['a']}":              {"a"},
+		", {'filter': 'why IS NULL'}, {'drop': ['why']}": {"a"},
+	} {
+		once, err := parse("'steps': [" + call + later + "], " + writing("'columns': ['a'], 'mode': {'add_columns': {'fill': 'x'}}"))
+		require.NoError(t, err)
+		require.Equal(t, want, once.Stages[0].Write.Columns)
+		if len(want) > 1 {
+			require.Equal(t, map[string]any{"a": "x"}, once.Stages[0].Write.Mode.AddColumns.Fill)
+		}
+		twice, err := Prepare(once)
+		require.NoError(t, err)
+		require.Equal(t, once, twice)
+	}
+	for stage, want := range map[string]string{
+		"'steps': [" + call + "], " + writing("'mode': 'delete'"):                                                           "they would be deleted",
+		"'steps': [" + call + "], " + writing("'mode': 'add_columns'"):                                                      "write.columns: is required",
+		"'steps': [" + call + ", " + call + "], " + writing("'mode': 'append'"):                                             "holds an earlier step's causes",
+		"'steps': [" + strings.Replace(call, "'why'", "'a'", 1) + "], " + writing("'mode': 'append'"):                       "is an input or an output",
+		"'steps': [" + strings.Replace(call, "'why'", "'why', 'on_error': 'skip'", 1) + "], " + writing("'mode': 'append'"): "on_error: skip does not apply",
+		"'steps': [" + strings.Replace(call, "'why'", "'_source_file'", 1) + "], " + writing("'mode': 'sync'"):              "no step may drop, rename or set it",
+	} {
+		_, err := parse(stage)
+		require.ErrorContains(t, err, want)
+	}
+}
+
 func TestPreparingTwiceChangesNothing(t *testing.T) {
 	once, err := parse(writing("'assets': {'columns': ['a']}"), writing("'assets': {'columns': ['a'], 'layout': 'blobs'}"))
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lanceflow/lanceflow/internal/job/steps/spec"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -53,6 +54,12 @@ func Maps(stage pipeline.Stage) []*pipeline.Map {
 		}
 	}
 	return maps
+}
+
+// ErrorColumns returns the error columns that leave a stage's steps, by the names that they then have.
+func ErrorColumns(stage pipeline.Stage) []string {
+	parsed, _ := spec.Parse(stage.Steps) // the checks report it
+	return spec.ErrorColumns(parsed)
 }
 
 // Hash returns 32 hexadecimal digits that stand for the JSON form of values.

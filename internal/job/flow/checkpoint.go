@@ -116,7 +116,7 @@ func (s *saver) stop() {
 func (s *saver) saveIfDue() {
 	isRunning, hasNewWholeRows := !s.stopped && s.err == nil, !s.ahead && s.done.RowsIn > s.saved.RowsIn
 	// A transform that has failed on every row so far is probably about to be repaired.
-	if s.due && isRunning && hasNewWholeRows && s.resumed.Plus(s.done).Err() == nil {
+	if s.due && isRunning && hasNewWholeRows && !s.resumed.Plus(s.done).AllFailed() {
 		s.err = s.save()
 	}
 }
@@ -127,25 +127,10 @@ func (s *saver) save() error {
 		return err
 	}
 	span := ledger.Span{First: s.resumed.RowsIn + s.saved.RowsIn, End: s.resumed.RowsIn + s.done.RowsIn}
-	if err := ledger.PutCheckpoint(s.ctx, s.run.Stage, s.name, span, checkpoint{rows, since(s.done, s.saved)}); err != nil {
+	if err := ledger.PutCheckpoint(s.ctx, s.run.Stage, s.name, span, checkpoint{rows, s.done.Since(s.saved)}); err != nil {
 		return err
 	}
 	s.saved = s.done
 	s.startSpan(s.store)
 	return nil
-}
-
-// since returns what a run's report has gained over an earlier one.
-func since(now, then steps.Report) steps.Report {
-	gained := steps.Report{
-		RowsIn: now.RowsIn - then.RowsIn, RowsOut: now.RowsOut - then.RowsOut, RowsSkipped: now.RowsSkipped - then.RowsSkipped,
-		FirstErrors: now.FirstErrors[min(len(then.FirstErrors), len(now.FirstErrors)):],
-	}
-	for i, m := range now.Maps {
-		if i < len(then.Maps) {
-			m.Accepted, m.Skipped = m.Accepted-then.Maps[i].Accepted, m.Skipped-then.Maps[i].Skipped
-		}
-		gained.Maps = append(gained.Maps, m)
-	}
-	return gained
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/job/steps/spec"
 )
 
 // LacksNullStructs reports whether a file version cannot store a null struct.
@@ -48,4 +49,27 @@ func withoutNullStructsIn(batch arrow.RecordBatch, names []string) arrow.RecordB
 		return batch.Column(i), nil
 	})
 	return result
+}
+
+// withStorableFailures stores a failed row's null struct as a struct of nulls, in a file version that has no other.
+func (p *Plan) withStorableFailures(rows Writer) Writer {
+	if !LacksNullStructs(p.target.FileVersion) {
+		return rows
+	}
+	parsed, _ := spec.Parse(p.Stage.Steps) // the pipeline has been checked
+	if columns := spec.NulledColumns(parsed); len(columns) > 0 {
+		return noNullStructsWriter{rows, columns}
+	}
+	return rows
+}
+
+type noNullStructsWriter struct {
+	Writer
+	columns []string
+}
+
+func (w noNullStructsWriter) Write(batch arrow.RecordBatch) error {
+	storable := withoutNullStructsIn(batch, w.columns)
+	defer storable.Release()
+	return w.Writer.Write(storable)
 }

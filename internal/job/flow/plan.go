@@ -31,6 +31,8 @@ type Plan struct {
 	// Input is the schema that the steps were written for. The source leaves out what they do not use.
 	Input []byte `json:"input"`
 	Shape Shape  `json:"shape,omitempty"`
+	// FailedBefore counts the rows to read that an error column has marked, and that may well fail again.
+	FailedBefore int64 `json:"failed_before,omitempty"`
 
 	program *steps.Program
 	target  Target

@@ -55,7 +55,7 @@ func (p *Plan) NewReceipt() kind.Receipt { return &Receipt{} }
 // Holds implements [kind.Work]. A transform that failed on everything has probably been repaired since.
 func (p *Plan) Holds(_ kind.Unit, receipt kind.Receipt) bool {
 	report := receiptOf(receipt).Report
-	return report.Err() == nil && p.allowsSkips(report)
+	return !report.AllFailed() && p.allowsSkips(report)
 }
 
 func (p *Plan) allowsSkips(report steps.Report) bool {
@@ -131,8 +131,8 @@ func (p *Plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 			claim.Files = append(claim.Files, file.Name)
 		}
 	}
-	result.RowsRead, result.RowsSkipped, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.FirstErrors
-	return cmp.Or(total.Err(), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
+	result.RowsRead, result.RowsSkipped, result.RowsFailed, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.RowsFailed, total.FirstErrors
+	return cmp.Or(total.Err(p.FailedBefore), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
 }
 
 func refuseEmpty(stage pipeline.Stage, read, written int64) error {

@@ -59,7 +59,7 @@ type run struct {
 // RunShard reads a shard, and has the writer store what the steps make of it.
 func (p *Plan) RunShard(ctx context.Context, shard *Shard, attempt kind.Attempt, writer Writer, options RunOptions) (_ *Receipt, err error) {
 	receipt := &Receipt{Attempt: attempt.Name}
-	writer, err = p.withAssets(ctx, countingWriter{writer, &receipt.Output.Rows}, attempt.Name, options.Addresses)
+	writer, err = p.withAssets(ctx, p.withStorableFailures(countingWriter{writer, &receipt.Output.Rows}), attempt.Name, options.Addresses)
 	if err == nil {
 		receipt.Report, err = (&run{attempt, options, p, shard}).transform(ctx, writer)
 	}

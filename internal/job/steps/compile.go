@@ -209,7 +209,7 @@ func (o *op) compileMap(step spec.Step, in *arrow.Schema) error {
 		return fmt.Errorf("inputs: %w", err)
 	}
 	o.inputs = arrow.NewSchema(append(inputs, rowIDField, shardIDField), nil)
-	for _, field := range o.call.Outputs.Fields() {
+	for _, field := range o.call.Creates() {
 		o.create(field)
 	}
 	return nil

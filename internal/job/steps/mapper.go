@@ -40,7 +40,7 @@ type mapper struct {
 	callers  int
 	verdicts []verdict
 
-	// For on_error: skip.
+	// For a step that tolerates bad rows.
 	failedAlone atomic.Int64
 	succeeded   atomic.Bool
 }
@@ -52,7 +52,7 @@ type task struct {
 
 	done     chan struct{} // closed once the fields below are set
 	answer   answer
-	problems map[int32]string // why rows were skipped
+	problems map[int32]error // why rows failed
 }
 
 func (t *task) Release() {
@@ -171,10 +171,13 @@ func (m *mapper) serve() {
 		select {
 		case t := <-m.queue:
 			var err error
-			if m.call.SkipErrors {
+			if m.call.ToleratesBadRows() {
 				t.answer, t.problems, err = m.askSkipping(t.input)
 			} else {
 				t.answer, _, err = m.ask(t.input, false)
+			}
+			if err == nil && m.call.ErrorColumn != "" {
+				t.answer, err = m.withFailedRows(t.answer, t.problems)
 			}
 			if err != nil {
 				m.run.fail(fmt.Errorf("%s: %w", m.label, err))
@@ -215,7 +218,11 @@ func (m *mapper) forward(t *task) error {
 	defer t.Release()
 	places, sources := positions(t.carried), t.answer.sources
 	for i, position := range places {
-		m.verdicts = append(m.verdicts, verdict{position, t.problems[int32(i)]})
+		v := verdict{position: position}
+		if err := t.problems[int32(i)]; err != nil {
+			v.problem = describeSkip(m.call.Transform, m.run.ShardID, rowIDs(t.input)[i], err)
+		}
+		m.verdicts = append(m.verdicts, v)
 	}
 	if len(sources) == 0 {
 		return m.next(chunk{through: t.through})

@@ -210,20 +210,25 @@ func (r *run) emitRows(rows arrow.RecordBatch, start, end int64) error {
 // settle brings the report up to the first through input rows.
 func (r *run) settle(through uint64) {
 	r.report.RowsIn = int64(through)
-	var skipped []verdict
+	var bad []verdict
 	for i, m := range r.mappers {
 		for ; len(m.verdicts) > 0 && m.verdicts[0].position < through; m.verdicts = m.verdicts[1:] {
-			if m.verdicts[0].problem == "" {
+			switch {
+			case m.verdicts[0].problem == "":
 				r.report.Maps[i].Accepted++
-			} else {
+				continue
+			case m.call.SkipErrors:
 				r.report.Maps[i].Skipped++
-				skipped = append(skipped, m.verdicts[0])
+				r.report.RowsSkipped++
+			default:
+				r.report.Maps[i].Failed++
+				r.report.RowsFailed++
 			}
+			bad = append(bad, m.verdicts[0])
 		}
 	}
-	r.report.RowsSkipped += int64(len(skipped))
-	slices.SortStableFunc(skipped, func(a, b verdict) int { return cmp.Compare(a.position, b.position) })
-	for _, v := range skipped[:min(len(skipped), maxFirstErrors-len(r.report.FirstErrors))] {
+	slices.SortStableFunc(bad, func(a, b verdict) int { return cmp.Compare(a.position, b.position) })
+	for _, v := range bad[:min(len(bad), maxFirstErrors-len(r.report.FirstErrors))] {
 		r.report.FirstErrors = append(r.report.FirstErrors, v.problem)
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/steps/fatal"
 )
 
-// Under on_error: skip, a broken transform looks like a run of bad rows. Two things tell them apart.
+// Under on_error: skip or error_column, a broken transform looks like a run of bad rows. Two things tell them apart.
 // A transform that has worked on this worker is shown a row that it accepted before.
 // One that never has is given single rows from all over the batch, until one works or patience runs out.
 const (
@@ -72,7 +72,7 @@ func (h *health) noteFailure(cause error, spent time.Duration, triedByRun int64)
 		return nil
 	}
 	// The cause is only quoted, so that the shard is retried: by then another may have shown that the transform works.
-	err := fmt.Errorf("failed on every row that it was given (%d, each tried alone), which on_error: skip does not excuse; the last error: %s",
+	err := fmt.Errorf("failed on every row that it was given (%d, each tried alone), so it is taken to be broken; the last error: %s",
 		h.rowsFailed, cause.Error())
 	if hopeless {
 		return failure.Transform.Wrap(err)
@@ -86,14 +86,14 @@ type search struct {
 	input    arrow.RecordBatch
 	outputs  []arrow.RecordBatch
 	sources  []int32
-	problems map[int32]string
+	problems map[int32]error
 
 	streak int // of failed calls
 }
 
-// askSkipping is ask for on_error: skip. It also returns why each bad row failed.
-func (m *mapper) askSkipping(input arrow.RecordBatch) (answer, map[int32]string, error) {
-	s := search{mapper: m, input: input, problems: map[int32]string{}}
+// askSkipping is ask for a step that tolerates bad rows. It also returns why each bad row failed.
+func (m *mapper) askSkipping(input arrow.RecordBatch) (answer, map[int32]error, error) {
+	s := search{mapper: m, input: input, problems: map[int32]error{}}
 	defer func() { releaseAll(s.outputs) }()
 	if err := s.narrow(firstIndices(int(input.NumRows()))); err != nil {
 		return answer{}, nil, err
@@ -175,7 +175,7 @@ func (s *search) try(rows []int32) (ok bool, err error) {
 	}
 	s.streak++
 	if len(rows) == 1 {
-		s.problems[rows[0]] = describeSkip(s.call.Transform, s.run.ShardID, rowIDs(batch)[0], err)
+		s.problems[rows[0]] = err
 		if err := s.model.health.noteFailure(err, spent, s.failedAlone.Add(1)); err != nil {
 			return false, err
 		}

@@ -71,10 +71,10 @@ func TestOnlyAWholeStageOfBadRowsFails(t *testing.T) {
 	w := workerWith(t, failingOn(0, func(x int64) bool { return x < 50 }))
 	_, allBad, err := w.run(skipping, w.counting(0, 50, 50), steps.RunOptions{})
 	require.NoError(t, err)
-	requireFailure(t, allBad.Plus(allBad).Err(), failure.Transform, "failed on every row (100)", "cannot decode 0")
+	requireFailure(t, allBad.Plus(allBad).Err(0), failure.Transform, "failed on every row (100)", "cannot decode 0")
 	_, good, err := w.run(skipping, w.counting(50, 51, 1), steps.RunOptions{})
 	require.NoError(t, err)
-	require.NoError(t, allBad.Plus(good).Err())
+	require.NoError(t, allBad.Plus(good).Err(0))
 }
 
 func TestABrokenTransformIsNoticedSoon(t *testing.T) {

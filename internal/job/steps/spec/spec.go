@@ -61,6 +61,18 @@ type Call struct {
 	Concurrency                int
 	Timeout                    time.Duration
 	SkipErrors                 bool
+	ErrorColumn                string
+}
+
+// ToleratesBadRows reports whether the step goes on after a row that fails.
+func (c *Call) ToleratesBadRows() bool { return c.SkipErrors || c.ErrorColumn != "" }
+
+// Creates returns the columns that the step adds or replaces: the outputs, and then the error column.
+func (c *Call) Creates() []arrow.Field {
+	if c.ErrorColumn == "" {
+		return c.Outputs.Fields()
+	}
+	return append(c.Outputs.Fields(), arrow.Field{Name: c.ErrorColumn, Type: arrow.BinaryTypes.String, Nullable: true})
 }
 
 // Parse checks and parses steps.
@@ -75,6 +87,9 @@ func Parse(steps []pipeline.Step) ([]Step, error) {
 		parsed[i] = Step{Step: step, Label: fmt.Sprintf("step %d (%s)", i+1, keys[0])}
 		if err := parsed[i].parse(); err != nil {
 			return nil, failure.Invalid.Errorf("%s: %w", parsed[i].Label, err)
+		}
+		if call := parsed[i].Call; call != nil && call.ErrorColumn != "" && slices.Contains(ErrorColumns(parsed[:i]), call.ErrorColumn) {
+			return nil, failure.Invalid.Errorf("%s: error_column: %q holds an earlier step's causes, which this one would erase; give it another name", parsed[i].Label, call.ErrorColumn)
 		}
 	}
 	return parsed, nil
@@ -144,6 +159,8 @@ func parseMap(m *pipeline.Map) (*Call, error) {
 		return nil, fmt.Errorf("timeout must be positive, not %s", time.Duration(m.Timeout))
 	case m.OnError != "" && m.OnError != pipeline.OnErrorFail && m.OnError != pipeline.OnErrorSkip:
 		return nil, fmt.Errorf("on_error must be %s or %s, not %q", pipeline.OnErrorFail, pipeline.OnErrorSkip, m.OnError)
+	case m.OnError != "" && m.ErrorColumn != "":
+		return nil, fmt.Errorf("error_column keeps the rows that fail, so on_error: %s does not apply", m.OnError)
 	}
 	if err := CheckNames(DeclaredInputs(m)); err != nil {
 		return nil, fmt.Errorf("inputs: %w", err)
@@ -160,10 +177,13 @@ func parseMap(m *pipeline.Map) (*Call, error) {
 		Transform: m.Transform, Version: m.Version, Params: "{}", Outputs: arrow.NewSchema(fields, nil),
 		BatchRows: cmp.Or(m.BatchSize, defaultBatchRows), BatchBytes: ChunkBytes,
 		Concurrency: max(m.Concurrency, 1), Timeout: cmp.Or(time.Duration(m.Timeout), defaultTimeout),
-		SkipErrors: m.OnError == pipeline.OnErrorSkip,
+		SkipErrors: m.OnError == pipeline.OnErrorSkip, ErrorColumn: m.ErrorColumn,
 	}
 	if err := CheckNames(arrowx.FieldNames(call.Outputs)); err != nil {
 		return nil, fmt.Errorf("outputs: %w", err)
+	}
+	if name := m.ErrorColumn; call.Outputs.HasField(name) || slices.Contains(m.Inputs, name) || isHidden(name) {
+		return nil, fmt.Errorf("error_column: %q is an input or an output; give the causes a column of their own", name)
 	}
 	if m.BatchSize > 0 {
 		call.BatchBytes = maxCallBytes

@@ -1,10 +1,12 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/lanceflow/lanceflow/expr"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
 // Use is what steps do with one name.
@@ -31,7 +33,7 @@ func UseOf(steps []Step, column string) (use Use) {
 		}
 		if step.Call != nil {
 			reads = step.Map.Inputs
-			for _, output := range step.Map.Outputs {
+			for _, output := range step.Call.Creates() {
 				creates = append(creates, output.Name)
 			}
 		}
@@ -41,4 +43,31 @@ func UseOf(steps []Step, column string) (use Use) {
 		use.Creates = use.Creates || slices.Contains(creates, column)
 	}
 	return use
+}
+
+// ErrorColumns returns the error columns that leave the steps, by the names that they then have.
+func ErrorColumns(steps []Step) []string {
+	return follow(steps, func(call *Call) []string { return []string{call.ErrorColumn} })
+}
+
+// NulledColumns returns the outputs that leave the steps and are null in a failed row, by the names that they then have.
+func NulledColumns(steps []Step) []string {
+	return follow(steps, func(call *Call) []string { return arrowx.FieldNames(call.Outputs) })
+}
+
+// follow takes the columns that pick names, for each map with an error column, through the steps after it.
+func follow(steps []Step, pick func(*Call) []string) (names []string) {
+	for _, step := range steps {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			isReplaced := step.Call != nil && step.Call.Outputs.HasField(name)
+			return isReplaced || slices.Contains(step.Drop, name) || len(step.Select) > 0 && !slices.Contains(step.Select, name)
+		})
+		for i, name := range names {
+			names[i] = cmp.Or(step.Rename[name], name)
+		}
+		if step.Call != nil && step.Call.ErrorColumn != "" {
+			names = append(names, pick(step.Call)...)
+		}
+	}
+	return names
 }

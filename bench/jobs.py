@@ -82,7 +82,13 @@ class Bench:
         file, state = self.scratch / "pipeline.json", self.scratch / "state"
         file.write_text(json.dumps({"name": "bench", "stages": [stage], **rest}, default=str))
         shutil.rmtree(state, ignore_errors=True)
-        return measure([self.binary, "run", file, "--state", state])[0]
+        cost, result = measure([self.binary, "run", file, "--state", state, "--json"])
+        (self.scratch / "result.json").write_text(result)
+        return cost
+
+    def last_result(self) -> dict[str, Any]:
+        """Return the result of the last stage that was run."""
+        return dict(json.loads((self.scratch / "result.json").read_text())["stages"][0])
 
     def cat(self, source: Path) -> list[str | Path]:
         return [self.binary, "cat", source, "--format", "arrow"]

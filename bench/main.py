@@ -1,4 +1,4 @@
-"""Measure lanceflow against pylance. docs/performance.md explains the suites."""
+"""Measure lanceflow against pylance and LanceDB. docs/performance.md explains the suites."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from changes import DELETE, MERGE, SYNC, Inbox, Table
 from chart import draw
 from jobs import HERE, INGEST_EVENTS, JOBS, Bench, Job, script
 from measure import Command, Cost, measure, median
@@ -111,13 +112,47 @@ def shard(bench: Bench, options: Options) -> None:
     table("CPU, s | Wall, s | Cores busy", [(f"{cost.cpu:.2f}", f"{cost.wall:.2f}", f"{cost.cpu / cost.wall:.2f}")])
 
 
+def cost_table(title: str, costs: dict[str, Cost]) -> None:
+    rows = ((name, f"{cost.cpu:.2f}", f"{cost.wall:.2f}", f"{cost.memory:.0f}") for name, cost in costs.items())
+    table(f"{title} | CPU, s | Wall, s | Peak memory, MiB", rows)
+
+
+def merge(bench: Bench, options: Options) -> None:
+    events, rows = Table(bench), []
+    for job in MERGE, DELETE:
+        a, b = in_turn(options.runs, job, lanceflow=events.lanceflow, lancedb=events.lancedb).values()
+        events.check()
+        rows.append((job.name, versus(a.cpu, b.cpu), versus(a.wall, b.wall), versus(a.memory, b.memory, 0)))
+    print("\nEach cell is lanceflow / LanceDB, and how many times less lanceflow needs.")
+    table("Job | CPU, s | Wall, s | Peak memory, MiB", rows)
+
+
+def merge_growth(bench: Bench, options: Options) -> None:
+    events = Table(replace(bench, copies=10))
+    cost_table("Job", {job.name: in_turn(options.runs, job, large=events.lanceflow)["large"] for job in (MERGE, DELETE)})
+
+
+def sync(bench: Bench, options: Options) -> None:
+    many, one = Inbox(bench, max(round(100_000 * options.scale), 2)), Inbox(bench, 1)
+    runs = {
+        "No change": many.no_change,
+        "One file changed": many.one_change,
+        "`find`, with each file's size and time": many.find,
+        "No change, in a folder of one file": one.no_change,
+    }
+    cost_table("Run", {"First load": many.first_load, **in_turn(options.runs, SYNC, **runs)})
+
+
 def s3(bench: Bench, options: Options) -> None:
     """The server and the proxy that delays and counts requests are the tests' own, so this part is in Go."""
     command = ["go", "test", "./bench", "-run=^$", "-bench=S3", "-benchtime=1x", f"-count={options.runs}", "-timeout=1h"]
     subprocess.run([*command, f"-binary={bench.binary}", f"-events={bench.inputs('events')}"], cwd=HERE.parent, check=True)
 
 
-SUITES = {suite.__name__: suite for suite in (compare, growth, reads, transform, shard, s3)}
+SUITES = {
+    suite.__name__.replace("_", "-"): suite
+    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, s3)
+}
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ func Main(args []string) int {
 		},
 	}
 	root.AddCommand(
-		newDemoCommand(), newRunCommand(), newPlanCommand(), newWorkerCommand(), newServerCommand(),
+		newDemoCommand(), newRunCommand(), newPlanCommand(), newTryCommand(), newWorkerCommand(), newServerCommand(),
 		newStatusCommand(), newCancelCommand(), newCatCommand(), newInspectCommand(), newGCCommand(),
 	)
 	root.SetArgs(args)

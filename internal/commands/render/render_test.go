@@ -183,3 +183,11 @@ func TestErrorsArePassedOn(t *testing.T) {
 		require.ErrorIs(t, write(failingWriter{}, rowsOf(t, "a: int8", `[{"a": 1}]`)), errFull)
 	}
 }
+
+func TestFoldedShowsEveryColumn(t *testing.T) {
+	rows := rowsOf(t, "first: int64, second: int64, third: string", `[{"first": 1, "second": 2, "third": "a\u001b"}]`)
+	require.True(t, rows.Next())
+	var out strings.Builder
+	require.NoError(t, render.Folded(&out, rows.RecordBatch(), 15))
+	require.Equal(t, "first  second\n-----  ------\n    1       2\n\nthird\n-------\na\\u001b\n", out.String())
+}

@@ -135,7 +135,17 @@ func diffValues(a arrow.Array, i int, b arrow.Array, j int) string {
 			return ""
 		}
 	}
-	return fmt.Sprintf(": %.200q != %.200q", a.ValueStr(i), b.ValueStr(j))
+	return fmt.Sprintf(": %.200q != %.200q", spell(a, i), spell(b, j))
+}
+
+// spell survives arrow-go's JSON for a nested value, which panics on an infinity.
+func spell(a arrow.Array, i int) (text string) {
+	defer func() {
+		if recover() != nil {
+			text = "a " + a.DataType().Name()
+		}
+	}()
+	return a.ValueStr(i)
 }
 
 func diffLists(a array.ListLike, i int, b array.ListLike, j int) string {

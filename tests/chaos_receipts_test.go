@@ -19,16 +19,17 @@ import (
 // receiptTracker counts the attempts that begin while their shard is unfinished. An attempt begins by asking for
 // its receipt. If a shard's rows were computed more often than that, a finished shard was computed again.
 type receiptTracker struct {
-	t     *testing.T
-	store storage.Store
+	t      *testing.T
+	store  storage.Store
+	stages int
 	// plans has each stage's receipts in the order of its shards.
 	plans      [][]string
 	unfinished map[string]int
 	stored     map[string]bool
 }
 
-func newReceiptTracker(t *testing.T, store storage.Store) receiptTracker {
-	return receiptTracker{t: t, store: store, unfinished: map[string]int{}, stored: map[string]bool{}}
+func newReceiptTracker(t *testing.T, store storage.Store, stages int) receiptTracker {
+	return receiptTracker{t: t, store: store, stages: stages, unfinished: map[string]int{}, stored: map[string]bool{}}
 }
 
 // observe looks at a request before the store does, and reports whether it asks for a receipt.
@@ -56,7 +57,7 @@ func (r *receiptTracker) observe(request s3test.Request, key string) bool {
 }
 
 func (r *receiptTracker) readPlan(work string) {
-	require.Less(r.t, len(r.plans), 2, "planning again changed the shards")
+	require.Less(r.t, len(r.plans), r.stages, "planning again changed the shards")
 	var plan struct{ Record ledger.Plan[any] }
 	var page struct {
 		Record []struct{ Receipt ledger.ReceiptName }
@@ -77,9 +78,26 @@ func (r *receiptTracker) read(key string, record any) {
 	require.NoError(r.t, json.Unmarshal(data, record))
 }
 
+// hasReached reports whether a share of a stage's shards have finished. None have once the stage before has.
+func (r *receiptTracker) hasReached(stage, percent int) bool {
+	if percent == 0 {
+		return stage == 0 || r.hasReached(stage-1, 100)
+	} else if stage >= len(r.plans) {
+		return false
+	}
+	finished := 0
+	for _, key := range r.plans[stage] {
+		if r.stored[key] {
+			finished++
+		}
+	}
+	return 100*finished >= percent*len(r.plans[stage])
+}
+
 // attempts returns the counts by stage and shard.
-func (r *receiptTracker) attempts() (counts [2][]int) {
-	require.Len(r.t, r.plans, 2)
+func (r *receiptTracker) attempts() [][]int {
+	require.Len(r.t, r.plans, r.stages)
+	counts := make([][]int, r.stages)
 	for stage, keys := range r.plans {
 		for _, key := range keys {
 			counts[stage] = append(counts[stage], r.unfinished[key])

@@ -20,26 +20,25 @@ import (
 )
 
 var (
-	chaosRuns = flag.Int("chaos-runs", 3, "the number of runs of TestChaos")
+	chaosRuns = flag.Int("chaos-runs", 2, "the number of runs of each job of TestChaos")
 	chaosSeed = flag.Uint64("chaos-seed", 1, "the seed of TestChaos's first run")
 )
 
-// secondIDs is added to the ids that the second stage shows the probe, to tell the stages apart.
-const secondIDs = 10_000
-
-// TestChaos runs a two-stage job on three workers, a server and S3. Each run kills workers and the server,
-// freezes a worker until it has been replaced, and drops the reply to both commits.
+// TestChaos runs a job on three workers, a server and S3. Each run kills workers and the server,
+// freezes a worker until it has been replaced, and drops the reply to every commit.
 // The seed decides the job's shape, and at which storage request each of these happens.
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	s3 := s3test.Start(t)
 	bucket := s3.Bucket(t)
-	for seed := *chaosSeed; seed < *chaosSeed+uint64(*chaosRuns); seed++ {
-		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-			t.Parallel()
-			c := newChaos(t, s3, fmt.Sprintf("%s/seed-%d", bucket, seed), seed)
-			c.verify(c.survive())
-		})
+	for name, prepare := range map[string]func(*chaos) chaosJob{"backfill": backfillJob, "changes": changesJob} {
+		for seed := *chaosSeed; seed < *chaosSeed+uint64(*chaosRuns); seed++ {
+			t.Run(fmt.Sprint(name, "-", seed), func(t *testing.T) {
+				t.Parallel()
+				c := newChaos(t, s3, fmt.Sprintf("%s/%s-%d", bucket, name, seed), seed, prepare)
+				c.verify(c.survive())
+			})
+		}
 	}
 }
 
@@ -51,10 +50,10 @@ const (
 	freezeWorker fault = "freeze the worker"
 )
 
-// strike is a fault that is due a number of storage requests after a number of shards have finished.
+// strike is a fault that is due a number of storage requests after a share of a stage's shards have finished.
 type strike struct {
-	fault            fault
-	shards, requests int
+	fault                    fault
+	stage, percent, requests int
 }
 
 // chaosWorker reaches S3 through a proxy of its own, so that each request has a known sender.
@@ -78,11 +77,10 @@ type chaos struct {
 	s3    *s3test.Server
 	root  string
 	store storage.Store
+	seed  uint64
 	rng   *rand.Rand
 	calls chan call
-	// files is the number of input files, and shardRows the size of a shard in each stage.
-	files     int
-	shardRows [2]int
+	job   chaosJob
 
 	strikes []strike
 	workers []*chaosWorker
@@ -93,42 +91,19 @@ type chaos struct {
 	tracker receiptTracker
 }
 
-func newChaos(t *testing.T, s3 *s3test.Server, root string, seed uint64) *chaos {
-	c := &chaos{cluster: newCluster(newWorkspace(t)), s3: s3, root: root, rng: rand.New(rand.NewPCG(seed, 0)), calls: make(chan call), commits: map[string]bool{}}
+func newChaos(t *testing.T, s3 *s3test.Server, root string, seed uint64, prepare func(*chaos) chaosJob) *chaos {
+	c := &chaos{cluster: newCluster(newWorkspace(t)), s3: s3, root: root, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), calls: make(chan call), commits: map[string]bool{}}
 	var err error
 	c.store, err = storage.OpenWith(t.Context(), root, s3.Options())
 	require.NoError(t, err)
-	c.tracker = newReceiptTracker(t, c.store)
-
-	// Halved fragments need assembling, and the largest jobs run in child workflows.
-	c.files, c.shardRows, c.wakeAt = 4+c.rng.IntN(5), [2]int{10, 5 << c.rng.IntN(2)}, c.rng.IntN(3)
-	if seed%20 == 0 {
-		c.files, c.shardRows[1] = 101, 5
-	}
-	c.writeParquet("in", c.files, c.shardRows[0])
-	c.upload(c.store, "in")
-
-	shards := c.files + c.rows()/c.shardRows[1]
+	c.job, c.wakeAt = prepare(c), c.rng.IntN(3)
+	c.tracker = newReceiptTracker(t, c.store, len(c.job.stages))
 	for _, f := range []fault{killWorker, killWorker, killServer, freezeWorker} {
-		// Planning, committing and cleaning up follow these counts, and deserve more than their share.
-		after := []int{0, c.files, shards, c.rng.IntN(shards), c.rng.IntN(shards), c.rng.IntN(shards)}[c.rng.IntN(6)]
-		c.strikes = append(c.strikes, strike{f, after, c.rng.IntN(30)})
+		// Planning, committing and cleaning up follow 0 and 100, and deserve more than their share.
+		percent := []int{0, 100, 100, c.rng.IntN(100), c.rng.IntN(100), c.rng.IntN(100)}[c.rng.IntN(6)]
+		c.strikes = append(c.strikes, strike{f, c.rng.IntN(len(c.job.stages)), percent, c.rng.IntN(30)})
 	}
 	return c
-}
-
-func (c *chaos) rows() int { return c.files * c.shardRows[0] }
-
-func (c *chaos) pipeline() string {
-	const tuning = "heartbeat_timeout: 3s, max_attempts: 20, checkpoint_interval: 20ms"
-	const probe = "{map: {transform: probe, inputs: [id], outputs: [{name: doubled, type: int64}], batch_size: 4, params: {delay: 0.02}}}"
-	return fmt.Sprintf(`name: job
-stages:
-  - {name: ingest, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s], write: {uri: "%[1]s/out.lance"}, %[3]s}
-  - {name: enrich, read: {uri: "%[1]s/out.lance", columns: [id], target_shard_rows: %[4]d}, %[3]s,
-     steps: [{with_columns: ["id + %[5]d AS id"]}, %[2]s, {rename: {doubled: shifted}}],
-     write: {uri: "%[1]s/out.lance", columns: [shifted], mode: add_columns}}
-`, c.root, probe, tuning, c.shardRows[1], secondIDs)
 }
 
 func (c *chaos) addWorker() {
@@ -157,7 +132,7 @@ func (c *chaos) survive() []pipeline.StageResult {
 	for range 3 {
 		c.addWorker()
 	}
-	run := c.startRun(c.pipeline())
+	run := c.startRun(chaosPipeline(c.job.stages...))
 	c.serveUntil(run.ended)
 	if c.frozen != nil {
 		c.wake()
@@ -214,7 +189,7 @@ func (c *chaos) decide(r call) s3test.Fault {
 	}
 	due := -1
 	for i := range c.strikes {
-		if s := &c.strikes[i]; len(c.tracker.stored) >= s.shards {
+		if s := &c.strikes[i]; c.tracker.hasReached(s.stage, s.percent) {
 			if s.requests--; s.requests < 0 {
 				due = i
 			}
@@ -251,31 +226,26 @@ func (c *chaos) wake() {
 
 func (c *chaos) verify(results []pipeline.StageResult) {
 	t := c.t
-	require.Len(t, c.commits, 2)
+	require.Len(t, c.commits, len(c.job.stages))
 	for position, result := range results {
-		require.Equal(t, []any{uint64(position + 1), int64(c.rows())}, []any{result.Version, result.RowsWritten})
-	}
-	seen := c.seen()
-	for stage, attempts := range c.tracker.attempts() {
-		for id := range c.rows() {
-			require.LessOrEqual(t, seen[stage*secondIDs+id], attempts[id/c.shardRows[stage]], "a finished shard was computed again: stage %d, id %d", stage, id)
-		}
+		require.Equal(t, []any{true, uint64(c.job.versionBefore + position + 1)}, []any{result.Committed, result.Version})
 	}
 
 	c.env = append(c.env, c.s3.Env()...)
 	t.Log(c.lanceflow("gc", c.root+"/out.lance", "--older-than", "0s"))
 	c.download(c.store, "out.lance")
-	uri := c.path("out.lance")
+	uri, versions := c.path("out.lance"), c.job.versionBefore+len(results)
 	for _, path := range filesBelow(t, uri) {
 		require.NotContains(t, path, "/.tmp-")
 	}
 	requireNoStrays(t, uri)
-	require.Len(t, c.glob("out.lance/_versions/*.manifest"), 2)
-	require.LessOrEqual(t, len(c.glob("out.lance/_transactions/*")), 2)
-	table := official(t, uri)
-	for _, name := range []string{"id", "text"} {
-		require.Equal(t, column(t, rowsTable(0, c.rows()), name), column(t, table, name))
+	require.Len(t, c.glob("out.lance/_versions/*.manifest"), versions)
+	require.LessOrEqual(t, len(c.glob("out.lance/_transactions/*")), versions)
+	c.job.verify(results, official(t, uri))
+
+	attempts := c.tracker.attempts()
+	for shown, times := range c.seen() {
+		stage, id := shown/stageIDs, shown%stageIDs
+		require.LessOrEqual(t, times, attempts[stage][c.job.shardOf(stage, id)], "a finished shard was computed again: stage %d, id %d", stage, id)
 	}
-	requireColumn(t, table, "doubled", doubled)
-	requireColumn(t, table, "shifted", func(id int) any { return doubled(id + secondIDs) })
 }

@@ -1,0 +1,169 @@
+package tests
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
+	"github.com/lanceflow/lanceflow/pipeline"
+)
+
+const (
+	// stageIDs, times a stage's position, is added to the ids that it shows the probe, to tell the stages apart.
+	stageIDs = 10_000
+	// fileRows is the size of each input file.
+	fileRows = 10
+)
+
+// chaosJob is a pipeline whose every stage commits to out.lance.
+type chaosJob struct {
+	stages        []string
+	versionBefore int
+	// shardOf returns the shard in which a stage shows the probe a row.
+	shardOf func(stage, id int) int
+	// verify runs once out.lance has been downloaded, and gets its rows.
+	verify func(results []pipeline.StageResult, table arrow.Table)
+}
+
+func chaosPipeline(stages ...string) string {
+	const tuning = ", heartbeat_timeout: 3s, max_attempts: 20, checkpoint_interval: 20ms"
+	return oneStage(strings.Join(stages, tuning+"}\n  - {") + tuning)
+}
+
+// chaosProbe is the steps that give a row of a stage the column doubled, of the id that they show the probe.
+func chaosProbe(stage int) string {
+	return fmt.Sprintf(`{with_columns: ["id + %[1]d AS id"]},
+      {map: {transform: probe, inputs: [id], outputs: [{name: doubled, type: int64}], batch_size: 4, params: {delay: 0.02}}},
+      {with_columns: ["id - %[1]d AS id"]}`, stage*stageIDs)
+}
+
+// backfillJob creates a table, and adds a column to it.
+func backfillJob(c *chaos) chaosJob {
+	// Halved fragments need assembling, and the largest jobs run in child workflows.
+	files, shardRows := 4+c.rng.IntN(5), []int{fileRows, 5 << c.rng.IntN(2)}
+	if c.seed%20 == 0 {
+		files, shardRows[1] = 101, 5
+	}
+	c.writeParquet("in", files, fileRows)
+	c.upload(c.store, "in")
+	return chaosJob{
+		stages: []string{
+			fmt.Sprintf(`name: ingest, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s], write: {uri: "%[1]s/out.lance"}`, c.root, chaosProbe(0)),
+			fmt.Sprintf(`name: enrich, read: {uri: "%[1]s/out.lance", columns: [id], target_shard_rows: %[3]d}, steps: [%[2]s, {rename: {doubled: shifted}}],
+      write: {uri: "%[1]s/out.lance", columns: [shifted], mode: add_columns}`, c.root, chaosProbe(1), shardRows[1]),
+		},
+		shardOf: func(stage, id int) int { return id / shardRows[stage] },
+		verify: func(results []pipeline.StageResult, table arrow.Table) {
+			for _, result := range results {
+				require.EqualValues(c.t, files*fileRows, result.RowsWritten)
+			}
+			for _, name := range []string{"id", "text"} {
+				require.Equal(c.t, column(c.t, rowsTable(0, files*fileRows), name), column(c.t, table, name))
+			}
+			requireColumn(c.t, table, "doubled", doubled)
+			requireColumn(c.t, table, "shifted", func(id int) any { return doubled(id + stageIDs) })
+		},
+	}
+}
+
+// changesJob syncs new, changed and removed files into a table, merges rows into it, and deletes every third.
+func changesJob(c *chaos) chaosJob {
+	t, files := c.t, 3+c.rng.IntN(3)
+	synced := files * fileRows
+	// The merge updates the last rows, and adds more. A column of its own makes its commit another kind of transaction.
+	firstMerged, end, merged := synced-15, synced+15, []string{"doubled", "shifted"}[c.rng.IntN(2)]
+	sync := fmt.Sprintf(`name: sync, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s],
+      write: {uri: "%[1]s/out.lance", mode: sync, params: {enable_stable_row_ids: %[3]t}}`, c.root, chaosProbe(0), c.seed%2 == 0)
+
+	// Of the files that the table has taken in, the first stays, the second changes and the third goes.
+	c.writeParquet("in", 1, fileRows)
+	arrowtest.WriteParquet(t, c.path("in", "part-0001.parquet"), rowsTable(900, 907), 0)
+	arrowtest.WriteParquet(t, c.path("in", "gone.parquet"), rowsTable(907, 909), 0)
+	c.upload(c.store, "in")
+	c.runCalmly(sync)
+	require.NoError(t, c.store.Delete(t.Context(), "in/gone.parquet"))
+	c.remove("in")
+	c.writeParquet("in", files, fileRows)
+	c.remove("in/part-0000.parquet")
+	c.upload(c.store, "in")
+	for first := firstMerged; first < end; first += fileRows {
+		arrowtest.WriteParquet(t, c.path("edits", fmt.Sprintf("%04d.parquet", first)), rowsTable(first, first+fileRows), 0)
+	}
+	c.upload(c.store, "edits")
+
+	fragmentOf := map[int]int{} // by its place in the version that the delete reads
+	return chaosJob{
+		versionBefore: 1,
+		stages: []string{
+			sync,
+			fmt.Sprintf(`name: merge, read: {uri: "%[1]s/edits", target_shard_bytes: 1}, steps: [%[2]s, {with_columns: ["doubled AS %[3]s"]}],
+      write: {uri: "%[1]s/out.lance", columns: [id, %[3]s], mode: {merge: {key: [id]}}}`, c.root, chaosProbe(1), merged),
+			fmt.Sprintf(`name: delete, read: {uri: "%[1]s/out.lance", columns: [id], target_shard_bytes: 1, target_shard_rows: %[3]d},
+      steps: [%[2]s, {filter: "(doubled / 2 - %[4]d) %% 3 = 0"}], write: {uri: "%[1]s/out.lance", mode: delete}`, c.root, chaosProbe(2), fileRows, 2*stageIDs),
+		},
+		shardOf: func(stage, id int) int {
+			return []int{id/fileRows - 1, (id - firstMerged) / fileRows, fragmentOf[id]}[stage]
+		},
+		verify: func(results []pipeline.StageResult, table arrow.Table) {
+			require.Equal(t, []string{
+				fmt.Sprintf("files +%d ~1 -1 =1, rows +%d ~0 -9 =10", files-2, synced-fileRows), "rows +15 ~15 -0 =0", fmt.Sprintf("rows +0 ~0 -%d =0", (end+2)/3),
+			}, changeCounts(results))
+			var ids []string
+			for id := range end {
+				if id%3 != 0 {
+					ids = append(ids, strconv.Itoa(id))
+				}
+			}
+			require.ElementsMatch(t, ids, column(t, table, "id"))
+			within := func(first, end int, value func(id int) any) func(int) any {
+				return func(id int) any {
+					if id < first || id >= end {
+						return nil
+					}
+					return value(id)
+				}
+			}
+			requireColumn(t, table, "text", within(0, synced, rowText))
+			requireColumn(t, table, "_source_file", within(0, synced, func(id int) any { return fmt.Sprintf("%s/in/part-%04d.parquet", c.root, id/fileRows) }))
+			requireColumn(t, table, merged, func(id int) any {
+				if id >= firstMerged {
+					return doubled(id + stageIDs)
+				} else if merged == "doubled" {
+					return doubled(id)
+				}
+				return nil
+			})
+			require.Len(t, c.glob("out.lance/_file_lists/*"), 2)
+			require.Contains(t, c.lanceflow("plan", c.write("sync.yaml", probeTransform(t)+chaosPipeline(sync))), fmt.Sprintf("0 added, 0 changed, 0 removed, %d unchanged", files))
+
+			before, err := oracle.LanceDB(t).Read("dump", c.path("out.lance"), map[string]any{"version": 3, "columns": []string{"id", "_rowaddr"}})
+			require.NoError(t, err)
+			addresses, places := column(t, before, "_rowaddr"), map[int]int{}
+			for row, text := range column(t, before, "id") {
+				id, _ := strconv.Atoi(text)
+				address, _ := strconv.Atoi(addresses[row])
+				if _, isKnown := places[address>>32]; !isKnown {
+					places[address>>32] = len(places)
+				}
+				fragmentOf[id] = places[address>>32]
+			}
+		},
+	}
+}
+
+// runCalmly runs a job on a worker that nothing happens to, and forgets what the probe saw.
+func (c *chaos) runCalmly(stages ...string) {
+	direct := *c.workspace
+	direct.env = append(c.s3.Env(), c.env...)
+	worker := direct.probeWorker()
+	c.run(chaosPipeline(stages...))
+	worker.signal(syscall.SIGTERM)
+	worker.exits(0)
+	c.remove("seen")
+}

@@ -35,6 +35,8 @@ type Comparison struct {
 	// Before has the notes of the list.
 	Before   Notes
 	Warnings []string
+
+	hasNewSource bool
 }
 
 // Compare lists a stage's source, and opens none of its files. The table may be nil. Unless the stage removes
@@ -72,6 +74,11 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 		c.Read = append(c.Read, File{URI: stamp.Name, Stamp: stamp.State})
 		return true
 	})
+	if c.hasNewSource && c.Owner.Mode == pipeline.ModeSync {
+		if err := c.cede(ctx, table, known); err != nil {
+			return nil, err
+		}
+	}
 	for _, gone := range known.sorted() {
 		if removes {
 			c.Removed, c.Counts.Removed, c.RowsReplaced = append(c.Removed, gone.URI), c.Counts.Removed+1, c.RowsReplaced+gone.Rows
@@ -82,13 +89,41 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 	return c, nil
 }
 
+// cede takes from the files that an edit has left out of the source those which another stage syncs, as when one is split in two.
+// That one would never miss their rows.
+func (c *Comparison) cede(ctx context.Context, table *lanceio.Dataset, leftOut *list) error {
+	for _, p := range pointersOf(table) {
+		if p.key == c.Replaces || p.Mode != pipeline.ModeSync || p.Format != format || len(leftOut.files) == 0 {
+			continue
+		}
+		theirs, err := load(ctx, table.URI(), p.Chain)
+		if errors.Is(err, errLost) {
+			continue // and so it reads every file again
+		} else if err != nil {
+			return err
+		}
+		first := len(c.Ceded)
+		for _, file := range leftOut.sorted() {
+			if _, isTheirs := theirs.files[file.URI]; isTheirs {
+				c.Ceded = append(c.Ceded, file.URI)
+				delete(leftOut.files, file.URI)
+			}
+		}
+		if ceded := c.Ceded[first:]; len(ceded) > 0 {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("files that have left the source keep their rows, because stage %q of job %q syncs them, such as %s: %d in all",
+				p.Stage, p.Job, ceded[0], len(ceded)))
+		}
+	}
+	return nil
+}
+
 // recall returns the table's list. It sets Chain only if the stamps on that still vouch for the table's rows.
 func (c *Comparison) recall(ctx context.Context, stage pipeline.Stage, table *lanceio.Dataset) (*list, error) {
 	p, err := c.Owner.find(table)
 	if c.IsFirst = p == nil; c.IsFirst || err != nil {
 		return &list{}, err
 	}
-	c.Replaces = p.key()
+	c.Replaces, c.hasNewSource = p.key, p.Source != c.Owner.Source
 	known, err := load(ctx, table.URI(), p.Chain)
 	if errors.Is(err, errLost) {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("every file is read again, because %v", err))

@@ -1,6 +1,7 @@
 package filelist
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -41,8 +42,6 @@ func ownerOf(job string, stage pipeline.Stage) Owner {
 	}
 }
 
-func (o Owner) key() string { return keyPrefix + definition.Hash(o.Job, o.Stage, o.Mode)[:16] }
-
 // pointer is an entry of the table's metadata. Every manifest repeats it, so it is small.
 type pointer struct {
 	Format int `json:"format"`
@@ -51,28 +50,48 @@ type pointer struct {
 	// Transaction is the UUID of the commit that set the pointer, which lies above the version After.
 	Transaction string `json:"transaction"`
 	After       uint64 `json:"after"`
+
+	// key is where it is stored. It stays when the stage is renamed or edited.
+	key string
 }
 
-// find returns the owner's pointer or, after a rename, the one for the same source. It is nil if there is neither.
-func (o Owner) find(table *lanceio.Dataset) (adopted *pointer, _ error) {
+func pointersOf(table *lanceio.Dataset) (pointers []*pointer) {
 	if table == nil {
-		return nil, nil
+		return nil
 	}
 	metadata := table.Metadata()
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
-		var p pointer
-		if !strings.HasPrefix(key, keyPrefix) || json.Unmarshal([]byte(metadata[key]), &p) != nil {
-			continue
-		}
-		// Two merges may well read the same files, each for its own columns.
-		isRenamed := p.Mode == o.Mode && p.Source == o.Source && (o.Mode == pipeline.ModeSync || p.Definition == o.Definition)
-		if (key == o.key() || isRenamed) && p.Format != format {
-			return nil, failure.Unsupported.Errorf("the list of files in %s has format %d, and this lanceflow reads format %d: upgrade it", table.URI(), p.Format, format)
-		} else if key == o.key() {
-			return &p, nil
-		} else if isRenamed && (adopted == nil || p.After > adopted.After) {
-			adopted = &p
+		if p := (&pointer{key: key}); strings.HasPrefix(key, keyPrefix) && json.Unmarshal([]byte(metadata[key]), p) == nil {
+			pointers = append(pointers, p)
 		}
 	}
-	return adopted, nil
+	return pointers
+}
+
+// kinship is 0 for another stage's pointer. The source counts for more than the name, which may be just a position in the pipeline.
+func (o Owner) kinship(p *pointer) (degree int) {
+	if p.Mode != o.Mode {
+		return 0
+	}
+	// Two merges may well read the same files, each for its own columns.
+	if p.Source == o.Source && (o.Mode == pipeline.ModeSync || p.Definition == o.Definition) {
+		degree += 2
+	}
+	if p.Job == o.Job && p.Stage == o.Stage {
+		degree++
+	}
+	return degree
+}
+
+// find returns the owner's pointer, or nil.
+func (o Owner) find(table *lanceio.Dataset) (*pointer, error) {
+	pointers := slices.DeleteFunc(pointersOf(table), func(p *pointer) bool { return o.kinship(p) == 0 })
+	if len(pointers) == 0 {
+		return nil, nil
+	}
+	p := slices.MaxFunc(pointers, func(a, b *pointer) int { return cmp.Or(o.kinship(a)-o.kinship(b), cmp.Compare(a.After, b.After)) })
+	if p.Format != format {
+		return nil, failure.Unsupported.Errorf("the list of files in %s has format %d, and this lanceflow reads format %d: upgrade it", table.URI(), p.Format, format)
+	}
+	return p, nil
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
@@ -24,17 +25,18 @@ type Update struct {
 	Replaces string   `json:"replaces,omitempty"`
 	Chain    []string `json:"chain,omitempty"`
 	// Read are the files that the stage reads, and Removed those whose rows it deletes.
-	// Carried are gone, and keep their rows although the list starts anew.
+	// Carried are gone, and keep their rows although the list starts anew. Ceded leave the list, and their rows to another stage.
 	Read    []File   `json:"read,omitempty"`
 	Removed []string `json:"removed,omitempty"`
 	Carried []File   `json:"carried,omitempty"`
+	Ceded   []string `json:"ceded,omitempty"`
 	// Input and Output are as in [Notes].
 	Input  []byte   `json:"input"`
 	Output []string `json:"output"`
 }
 
 // IsEmpty reports whether there is nothing to commit.
-func (u *Update) IsEmpty() bool { return len(u.Read)+len(u.Removed) == 0 }
+func (u *Update) IsEmpty() bool { return len(u.Read)+len(u.Removed)+len(u.Ceded) == 0 }
 
 // Replaced lists, in order, the files whose rows a sync deletes. A new file is among them, in case the table has rows of it.
 func (u *Update) Replaced() []string {
@@ -71,7 +73,7 @@ func (u *Update) Write(ctx context.Context, table, attempt string, work Work) (s
 	for _, file := range u.Read {
 		entries = append(entries, File{file.URI, file.Stamp, work.Rows[file.URI]})
 	}
-	for _, uri := range u.Removed {
+	for _, uri := range slices.Concat(u.Removed, u.Ceded) {
 		entries = append(entries, File{URI: uri, Rows: removed})
 	}
 	if isWhole {
@@ -125,9 +127,7 @@ func (u *Update) Metadata(written, transaction string, after uint64) map[string]
 		next.Chain = append(slices.Clip(u.Chain), written)
 	}
 	text, _ := json.Marshal(next) // text and numbers cannot fail
-	entries := map[string]string{cmp.Or(u.Replaces, u.Owner.key()): ""}
-	entries[u.Owner.key()] = string(text)
-	return entries
+	return map[string]string{cmp.Or(u.Replaces, keyPrefix+definition.Hash(transaction)[:16]): string(text)}
 }
 
 // IsOvertaken reports whether someone has changed the list between two versions of the table.

@@ -44,6 +44,25 @@ func TestEarlierColumnsKeepTheirTypes(t *testing.T) {
 	job{uri: dir, open: earlier}.fails(t, failure.BadInput, `column "price" is string in `+filepath.Join(dir, "day=7", "b.csv"), "was float64")
 }
 
+func TestPreferredTypes(t *testing.T) {
+	const fields = "code: large_string, n: int16, at: timestamp[ms, UTC], vector: fixed_size_list<float32, 2>, flag: string, day: date32"
+	preferred := schemaOf(t, strings.Replace(fields, "flag: string", "flag: bool", 1)+", absent: int8").Fields()
+	for name, text := range map[string]string{
+		"a.csv":   "code,n,at,vector,flag\n12,,2026-01-01T00:00:00Z,\"[0.1, 2]\",maybe\n",
+		"a.jsonl": `{"code": "12", "n": null, "at": "2026-01-01T00:00:00Z", "vector": [0.1, 2], "flag": "maybe"}`,
+	} {
+		source, err := dataset.Open(t.Context(), []string{writeFiles(t, "day=2026-01-02/"+name, text)}, dataset.Options{})
+		require.NoError(t, err)
+		scanner, err := source.Preferring(preferred).Scanner(dataset.ScanOptions{})
+		require.NoError(t, err)
+		plan, err := scanner.Plan(t.Context(), dataset.ShardOptions{})
+		require.NoError(t, err)
+		got, err := job{}.tryRead(t.Context(), t, plan)
+		require.NoError(t, err)
+		arrowtest.RequireSame(t, tableOf(t, fields, `[{"code": "12", "at": "2026-01-01T00:00:00Z", "vector": [0.1, 2], "flag": "maybe", "day": "2026-01-02"}]`), got)
+	}
+}
+
 func TestAllowEmpty(t *testing.T) {
 	inbox := writeFiles(t, "README.md", "Drop files here.", "a.csv.part", "id\n")
 	for _, uri := range []string{inbox, filepath.Join(inbox, "absent"), filepath.Join(inbox, "*.csv")} {

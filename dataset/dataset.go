@@ -72,6 +72,7 @@ type Dataset struct {
 	members    []member
 	ignored    []string
 	earlier    *arrow.Schema
+	preferred  map[string]arrow.DataType
 }
 
 // member is an input with what only planning needs of it.

@@ -188,7 +188,9 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 		distinct = append(distinct, file)
 	}
 	for i, field := range fields {
-		if untyped := decoders[d.origin.format].untyped; untyped != nil && field.Type.ID() == arrow.NULL {
+		if wanted := d.preferred[field.Name]; wanted != nil && d.origin.format.mayParse(field.Type, wanted) {
+			fields[i].Type = wanted
+		} else if untyped := decoders[d.origin.format].untyped; untyped != nil && field.Type.ID() == arrow.NULL {
 			fields[i].Type = untyped
 		}
 	}
@@ -199,8 +201,7 @@ func (s *Scanner) unify(surveys []*survey) (*arrow.Schema, error) {
 func (f Format) checkEarlier(earlier arrow.Field, file *survey, field arrow.Field) error {
 	fits := arrowx.Castable(field.Type, earlier.Type)
 	if f.isText() {
-		unified, ok := decoders[f].unify(earlier.Type, field.Type)
-		fits = ok && arrowx.SameType(unified, earlier.Type)
+		fits = f.mayParse(field.Type, earlier.Type)
 	}
 	if fits {
 		return nil

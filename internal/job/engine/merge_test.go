@@ -63,6 +63,27 @@ func TestMergeOnSeveralColumnsOfOtherTypes(t *testing.T) {
 	c.requireRows("id=1 n=10 tag=x", "id=1 n=11 tag=y", "id=2 n=20", "id=3 n=30")
 }
 
+func TestMergeReadsTextInTheTablesTypes(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	c.put("new/a.csv", "id,zip,price,day,note", "A1,007,1.5,2026-01-01,")
+	require.Contains(t, c.run(mergeStage(""), "rows +1 ~0 -0 =0").Warnings[0], `no cell shows the type of "note",`)
+	c.put("new/a.csv", "id,zip,price,day", "12,123,,")
+	require.Empty(t, c.run(mergeStage(""), "rows +1 ~0 -0 =0").Warnings)
+	c.put("new/a.csv", "id,zip,price,day")
+	c.run(mergeStage(""), "rows +0 ~0 -0 =0")
+	c.put("new/a.csv", "id,price", "12,free")
+	requireKind(t, failure.BadInput, c.job(mergeStage("")).fails(`column "price" is string in the rows of `+c.path("new/a.csv")))
+
+	// A step that makes the column gets what the file has.
+	c.put("new/a.csv", "id,zip", "12,123")
+	c.run(mergeStage("", "'steps': [{'with_columns': ['CAST(zip + 1 AS string) AS zip']}]"), "rows +0 ~1 -0 =0")
+	c.remove("new")
+	c.put("new/zip=5/a.jsonl", "{'id': 'B', 'day': '2026-01-02'}")
+	c.run(mergeStage(""), "rows +1 ~0 -0 =0")
+	c.requireRows("day=2026-01-01 id=A1 note= price=1.5 zip=007", "id=12 zip=124", "day=2026-01-02 id=B zip=5")
+}
+
 func TestMergeRefusesBadKeys(t *testing.T) {
 	c := newMerged(t)
 	c.put("new/a.jsonl", "{'id': 1, 'tag': 'x'}", "{'id': null, 'tag': 'y'}")

@@ -120,6 +120,47 @@ func TestSyncKnowsItsListAfterARenameOrANewSource(t *testing.T) {
 	c.requireRows("file=in/c.jsonl id=4", "file=second/a.jsonl id=9")
 }
 
+func TestSyncStagesAreReorderedAndSplit(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	var want []string
+	for _, folder := range []string{"a", "b", "c", "d"} {
+		c.put(folder+"/1.jsonl", "{'id': 1}")
+		want = append(want, "file="+folder+"/1.jsonl id=1")
+	}
+	sync := func(uris string) string { return stageOf("'uri': ["+uris+"]", "'sync'") }
+	a, bc := sync("'~/a'"), sync("'~/b', '~/c'")
+	c.job(a, bc).run()
+	for _, result := range c.job(bc, a).run() {
+		require.False(t, result.Committed)
+	}
+
+	split := c.job(sync("'~/c'")+", 'name': 'new'", sync("'~/b'"), a).run()[1]
+	require.Equal(t, "files +0 ~0 -0 =1, rows +0 ~0 -0 =1", countsOf(split))
+	require.Contains(t, split.Warnings[0], `stage "new" of job "job" syncs them`)
+	c.requireRows(want[:3]...)
+
+	// A stage at the front takes the name of the one that was there.
+	all := []string{sync("'~/d'"), a, sync("'~/b'"), sync("'~/c'")}
+	c.job(all...).run()
+	c.requireRows(want...)
+	for _, result := range c.job(all...).run() {
+		require.False(t, result.Committed)
+	}
+}
+
+func TestSyncReadsTextInTheTablesTypes(t *testing.T) {
+	c := newMerged(t)
+	c.do("add_column", "name", "day", "sql", "CAST(NULL AS date)")
+	for i, n := range []string{"null", "7.0"} {
+		c.put(fmt.Sprintf("in/%d.jsonl", i), fmt.Sprintf("{'n': %s, 'day': '2026-01-0%d'}", n, i+1))
+		c.job(syncStage()).run()
+	}
+	c.requireRows("id=1 n=10", "id=2 n=20", "id=3 n=30", "day=2026-01-01 file=in/0.jsonl", "day=2026-01-02 file=in/1.jsonl n=7")
+	c.put("in/2.jsonl", "{'n': 7.5}")
+	requireKind(t, failure.BadInput, c.job(syncStage()).fails(c.path("in/2.jsonl")+`: line 1: "n"`))
+}
+
 func TestSyncGuardsAgainstMassDeletes(t *testing.T) {
 	t.Parallel()
 	c := newChanging(t)

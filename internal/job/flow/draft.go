@@ -117,8 +117,9 @@ type Selection struct {
 	Conditions []expr.Expr
 	// IgnoreDeletions keeps a shard's key when rows of it are deleted.
 	IgnoreDeletions bool
-	// Shape applies to files too.
+	// Shape applies to files too, and Types to them alone: see [dataset.Dataset.Preferring].
 	Shape Shape
+	Types []arrow.Field
 }
 
 // DivideAt is [Divide] at a pin. It warns if the source has moved on from that.
@@ -155,7 +156,7 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	if err != nil {
 		return nil, err
 	}
-	if d.Scanner, err = source.Scanner(options); err != nil {
+	if d.Scanner, err = source.Preferring(selection.Types).Scanner(options); err != nil {
 		return nil, err
 	}
 	planned, err := d.Scanner.Plan(ctx, dataset.ShardOptions{

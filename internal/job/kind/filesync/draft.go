@@ -66,7 +66,11 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	if c.IsFirst && w.table != nil && w.table.NumRows() > 0 && !w.table.Schema().HasField(dataset.SourceFileColumn) && !c.IsEmpty() {
 		c.Warnings = append(c.Warnings, fmt.Sprintf("the table's %d rows do not name their files, so they stay beside the synced ones", w.table.NumRows()))
 	}
-	return mutation.DivideUnread(ctx, request, c, flow.WithSourceFile)
+	var redone []string // may take other types
+	if c.IsRedo && len(c.Carried) == 0 {
+		redone = c.Before.Output
+	}
+	return mutation.DivideUnread(ctx, request, c, flow.Selection{Shape: flow.WithSourceFile, Types: mutation.TypesIn(request, w.table, redone)})
 }
 
 func (w *writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (_ kind.Work, stored *arrow.Schema, err error) {

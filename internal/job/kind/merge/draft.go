@@ -50,16 +50,17 @@ type writes struct {
 
 func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft, err error) {
 	stage, options := request.Stage, request.Stage.Write.Mode.Merge
+	if w.table, err = mutation.Latest(ctx, stage.Write.URI); err != nil {
+		return nil, err
+	}
+	selection := flow.Selection{Types: mutation.TypesIn(request, w.table, nil)}
 	if options.OnlyNewFiles {
-		if w.table, err = mutation.Latest(ctx, stage.Write.URI); err != nil {
-			return nil, err
-		}
 		if w.comparison, err = filelist.Compare(ctx, request.Job.Name, stage, w.table, false); err != nil {
 			return nil, err
 		} else if w.comparison.IsFirst && w.comparison.Listed == 0 {
 			return nil, failure.BadInput.Errorf("no files match %s", stage.Read.URI[0])
 		}
-		return mutation.DivideUnread(ctx, request, w.comparison, "")
+		return mutation.DivideUnread(ctx, request, w.comparison, selection)
 	}
 	pin, err := flow.PinOf(request)
 	if err != nil {
@@ -70,7 +71,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	if options.DeleteMissing {
 		pin.AllowEmpty()
 	}
-	d, err := flow.DivideAt(ctx, pin, flow.Selection{})
+	d, err := flow.DivideAt(ctx, pin, selection)
 	if err == nil && d.Source == nil && !options.AllowMassDelete {
 		err = mutation.RefuseMassDelete(stage, true, 0, 0, "rows")
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 // DivideUnread is [flow.Divide] for the files that a table has yet to take in.
-func DivideUnread(ctx context.Context, request kind.Request, c *filelist.Comparison, shape flow.Shape) (*flow.Draft, error) {
-	d, err := flow.Divide(ctx, request, c.Unread, flow.Selection{Shape: shape})
+func DivideUnread(ctx context.Context, request kind.Request, c *filelist.Comparison, selection flow.Selection) (*flow.Draft, error) {
+	d, err := flow.Divide(ctx, request, c.Unread, selection)
 	if err != nil {
 		return nil, err
 	}

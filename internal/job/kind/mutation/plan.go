@@ -14,7 +14,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
-	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/job/filelist"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
@@ -67,28 +66,12 @@ func (p *Plan) Prepare(ctx context.Context, d *flow.Draft, incoming *arrow.Schem
 	} else if table == nil && p.Dataset.ReadVersion() != 0 {
 		return nil, fmt.Errorf("%s was created while the stage was being planned", d.Stage.Write.URI) // which a retry cures
 	}
-	if p.Warnings = append(p.Warnings, p.Dataset.Warnings()...); d.Rows != nil {
+	if p.Warnings = slices.Concat(p.Warnings, p.Dataset.Warnings(), warnOfUntyped(d, incoming, table)); d.Rows != nil {
 		p.Rows = arrowx.MarshalSchema(d.Rows)
 	}
 	target := flow.DatasetTarget(p.Rows, p.Dataset)
 	target.Dropped = drop
 	return p.Dataset.Schema(), p.Attach(target)
-}
-
-// checkTypes refuses a column that cannot join the table's of its name, and says which file has it.
-func checkTypes(d *flow.Draft, incoming, table *arrow.Schema, drop []string) error {
-	for i := 0; incoming != nil && i < incoming.NumFields(); i++ {
-		field := incoming.Field(i)
-		stored, exists := table.FieldsByName(field.Name)
-		if !exists || slices.Contains(drop, field.Name) || stored[0].Type.ID() == arrow.NULL || arrowx.Castable(field.Type, stored[0].Type) {
-			continue
-		}
-		if d.FileWith != nil && d.FileWith(field.Name) != "" {
-			return failure.BadInput.Errorf("column %q is %s in the rows of %s, which cannot become the table's %s without loss",
-				field.Name, arrowx.FormatType(field.Type), d.FileWith(field.Name), arrowx.FormatType(stored[0].Type))
-		}
-	}
-	return nil
 }
 
 // Forecast is [flow.Writes.Forecast] for rows whose new columns join the table.

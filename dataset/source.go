@@ -54,6 +54,9 @@ func newSource(o origin, q *query, ignoreDeletions bool) *Source {
 // Schema returns the schema of the shards' batches.
 func (s *Source) Schema() *arrow.Schema { return s.query.output }
 
+// Format returns the format of what it reads.
+func (s *Source) Format() Format { return s.data.Format }
+
 // Version returns the pinned version of a Lance dataset, and 0 for files.
 func (s *Source) Version() uint64 { return s.data.TableVersion }
 

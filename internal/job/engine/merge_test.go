@@ -93,6 +93,14 @@ func TestMergeRefusesBadKeys(t *testing.T) {
 	require.EqualValues(t, 2, c.version())
 }
 
+func TestMergeRefusesABlankKeyInCSV(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	c.put("new/a.csv", "id,tag", "A,x", ",y", ",z")
+	requireKind(t, failure.BadInput, c.job(mergeStage("")).fails(c.path("new/a.csv")+": the key, id, is blank in row 2"))
+	c.run(stageOf("'uri': '~/new'", "{'merge': {'key': ['id', 'tag']}}"), "rows +3 ~0 -0 =0")
+}
+
 func TestMergeDeletesMissingKeys(t *testing.T) {
 	c := newMerged(t)
 	const missing, allowed = ", 'delete_missing': true", ", 'delete_missing': true, 'allow_mass_delete': true"

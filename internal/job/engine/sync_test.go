@@ -181,6 +181,27 @@ func TestSyncGuardsAgainstMassDeletes(t *testing.T) {
 	c.requireRows()
 }
 
+func TestSyncGuardsEachURI(t *testing.T) {
+	c, both := newSynced(t), stageOf("'uri': ['~/in', '~/mount/*']", "'sync'")
+	c.run(both, "files +0 ~0 -0 =2, rows +0 ~0 -0 =3")
+	c.put("mount/a.jsonl", "{'id': 4}")
+	c.run(both, "files +1 ~0 -0 =2, rows +1 ~0 -0 =3")
+	c.remove("mount")
+	requireKind(t, failure.BadInput, c.job(both).fails(c.path("mount/*")+", is empty"))
+	c.run(syncStage(), "files +0 ~0 -1 =2, rows +0 ~0 -1 =3")
+}
+
+func TestSyncBeginsWithAnEmptyFile(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	c.put("in/a.csv")
+	require.NoError(t, os.Truncate(c.path("in/a.csv"), 0))
+	c.run(syncStage(), "files +1 ~0 -0 =0, rows +0 ~0 -0 =0")
+	c.put("in/b.csv", "id", "1")
+	c.run(syncStage(), "files +1 ~0 -0 =1, rows +1 ~0 -0 =0")
+	c.requireRows("file=in/b.csv id=1")
+}
+
 func TestSyncOfAnInbox(t *testing.T) {
 	t.Parallel()
 	c, inbox := newChanging(t), stageOf("'uri': '~/in'", "{'sync': {'keep_removed': true}}")

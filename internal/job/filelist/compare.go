@@ -28,6 +28,8 @@ type Comparison struct {
 	Counts pipeline.FileCounts
 	// Known counts the files of the list, and Listed those of the source.
 	Known, Listed int
+	// Emptied is one of several URIs, all of whose files are to be removed, or "".
+	Emptied string
 	// RowsReplaced and RowsUnchanged are what a sync wrote for the changed and removed files, and for the others.
 	RowsReplaced, RowsUnchanged int64
 	// IsFirst is set if the table has no list, and IsRedo if the stage was edited or the table overwritten since it was written.
@@ -85,6 +87,9 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 		} else if len(c.Chain) == 0 {
 			c.Carried = append(c.Carried, File{URI: gone.URI, Rows: gone.Rows})
 		}
+	}
+	if len(stage.Read.URI) > 1 {
+		c.Emptied = emptied(stage.Read.URI, c.Removed, source)
 	}
 	return c, nil
 }
@@ -157,14 +162,27 @@ func (c *Comparison) rebuild(ctx context.Context, stage pipeline.Stage, table *l
 		return known, nil
 	}
 	return known, EachRun(ctx, table, nil, func(uri string, addresses []uint64) error {
-		inSource := func(pattern string) bool {
-			return strings.HasPrefix(uri+"/", pattern+"/") || doublestar.MatchUnvalidated(pattern, uri) || doublestar.MatchUnvalidated(pattern+"/**", uri)
-		}
-		if slices.ContainsFunc(stage.Read.URI, inSource) {
+		if slices.ContainsFunc(stage.Read.URI, func(pattern string) bool { return names(pattern, uri) }) {
 			known.files[uri] = File{URI: uri, Rows: known.files[uri].Rows + int64(len(addresses))}
 		}
 		return nil
 	})
+}
+
+// names reports whether a URI of a source covers a file.
+func names(pattern, file string) bool {
+	return strings.HasPrefix(file+"/", pattern+"/") || doublestar.MatchUnvalidated(pattern, file) || doublestar.MatchUnvalidated(pattern+"/**", file)
+}
+
+// emptied returns the first URI of a source that has lost all its files, or "".
+func emptied(uris, removed []string, source *dataset.Dataset) string {
+	for _, pattern := range uris {
+		if slices.ContainsFunc(removed, func(file string) bool { return names(pattern, file) }) &&
+			source.Only(func(file dataset.Stamp) bool { return names(pattern, file.Name) }).IsEmpty() {
+			return pattern
+		}
+	}
+	return ""
 }
 
 var errFound = errors.New("found")

@@ -55,7 +55,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	}
 	c, err := filelist.Compare(ctx, request.Job.Name, stage, w.table, !options.KeepRemoved)
 	if w.comparison = c; err == nil && !options.KeepRemoved && !options.AllowMassDelete {
-		err = mutation.RefuseMassDelete(stage, c.Listed == 0, c.Counts.Removed, int64(c.Known), "files")
+		err = refuseMassDelete(stage, c)
 	}
 	if err != nil {
 		return nil, err
@@ -71,6 +71,17 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 		redone = c.Before.Output
 	}
 	return mutation.DivideUnread(ctx, request, c, flow.Selection{Shape: flow.WithSourceFile, Types: mutation.TypesIn(request, w.table, redone)})
+}
+
+func refuseMassDelete(stage pipeline.Stage, c *filelist.Comparison) error {
+	if c.Emptied != "" {
+		stage.Read.URI = []string{c.Emptied}
+	}
+	err := mutation.RefuseMassDelete(stage, c.Listed == 0 || c.Emptied != "", c.Counts.Removed, int64(c.Known), "files")
+	if err != nil {
+		return fmt.Errorf("%w, or keep_removed for an inbox", err)
+	}
+	return nil
 }
 
 func (w *writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (_ kind.Work, stored *arrow.Schema, err error) {

@@ -4,9 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lanceflow/lanceflow/dataset"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind/mutation"
@@ -27,6 +32,8 @@ type parker struct {
 	keys     *shuffle.Writer
 	position uint64
 	records  shuffle.File
+	// refusesBlanks is set for CSV, where a missing text reads as "". All rows without a key would count as one.
+	refusesBlanks bool
 }
 
 func (r *run) park(ctx context.Context) error {
@@ -38,6 +45,8 @@ func (r *run) park(ctx context.Context) error {
 		key:  key,
 		rows: spool.NewWriter(ctx, r.scratch, r.Name+"-rows.arrow", r.Upload()),
 		keys: shuffle.NewWriter(ctx, r.scratch, r.Name+"-keys", hashParts, r.Upload()),
+
+		refusesBlanks: r.Source.Format() == dataset.CSV,
 	}
 	written, err := r.RunShard(ctx, &r.shard.Shard, r.Attempt, w, flow.RunOptions{})
 	r.receipt.Receipt, r.receipt.Records = *written, w.records
@@ -52,6 +61,12 @@ func (w *parker) Write(batch arrow.RecordBatch) error {
 		return err
 	}
 	defer keys.Release()
+	for row := 0; w.refusesBlanks && row < int(keys.NumRows()); row++ {
+		if isBlank(keys, row) {
+			return failure.BadInput.Errorf("the key, %s, is blank in row %d of what this shard gives: fill it in, or filter such rows out",
+				strings.Join(arrowx.FieldNames(w.key), ", "), w.position+uint64(row)+1)
+		}
+	}
 	for _, key := range rowkey.Of(keys.Columns(), int(keys.NumRows())) {
 		if err := w.keys.Add(partOf(key), shuffle.Record{Key: key, Value: w.position}); err != nil {
 			return err
@@ -59,6 +74,14 @@ func (w *parker) Write(batch arrow.RecordBatch) error {
 		w.position++
 	}
 	return w.rows.Write(batch)
+}
+
+// isBlank reports whether each column of a row is an empty text.
+func isBlank(batch arrow.RecordBatch, row int) bool {
+	return !slices.ContainsFunc(batch.Columns(), func(column arrow.Array) bool {
+		texts, isText := column.(array.StringLike)
+		return !isText || texts.Value(row) != ""
+	})
 }
 
 func (w *parker) Finish(output *flow.Output) error {

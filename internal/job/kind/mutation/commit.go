@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/filelist"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
@@ -71,7 +73,8 @@ func RefuseMassDelete(stage pipeline.Stage, isEmpty bool, lost, had int64, thing
 	} else if had < massDeleteFrom || 2*lost <= had {
 		return nil
 	}
-	return failure.BadInput.Errorf("the source, %s, %s, so nothing was changed; check the path, and if that is intended, set allow_mass_delete", stage.Read.URI[0], cause)
+	return failure.BadInput.Errorf("the source, %s, %s, so nothing was changed; check the path, and if that is intended, set allow_mass_delete",
+		text.Shorten(strings.Join(stage.Read.URI, ", "), 500), cause)
 }
 
 // Sum implements [kind.Plan].

@@ -68,7 +68,7 @@ func TestHistoriesAreBoundedAtAnySize(t *testing.T) {
 	// of the most stages that a pipeline may have can still go through every round.
 	const stages, roundEvents = 32, 2*activityEvents + 2*childEvents
 	fine := max(2*roomyHistory+rootReports*receivedEvents, requeueHistory+(1+protocol.InlineShards)*activityEvents)
-	require.Less(t, fine+stages*(maxRounds*roundEvents+activityEvents), maxEvents)
+	require.Less(t, fine+stages*(maxPlans*roundEvents+activityEvents), maxEvents)
 }
 
 func TestPayloadsAreBoundedAtAnySize(t *testing.T) {

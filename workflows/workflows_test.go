@@ -145,7 +145,7 @@ func TestOutdatedPlanIsMadeAgain(t *testing.T) {
 	s = simulate(1)
 	s.commitError = func(int) error { return failed(string(protocol.PlanOutdated)) }
 	require.ErrorContains(t, s.run(1), "changed under 6 plans in a row")
-	require.Equal(t, maxRounds, s.plans)
+	require.Equal(t, maxPlans, s.plans)
 }
 
 func TestCronTicksAreRequestsOfTheirOwn(t *testing.T) {

@@ -92,7 +92,19 @@ type AddColumns struct {
 	OnlyMissing bool `json:"only_missing,omitempty"`
 	// Replace recomputes existing columns on the rows that the stage reads, and keeps the rest.
 	Replace bool `json:"replace,omitempty"`
+	// Refresh keeps the columns, which may exist, equal to what the steps give for each row's present inputs.
+	Refresh bool `json:"refresh,omitempty"`
+	// Existing tells a first refresh what to do with values of unknown origin: [ExistingKeep] or [ExistingRecompute].
+	Existing string `json:"existing,omitempty"`
+	// RetryFailed has a refresh compute again the rows on which a transform failed.
+	RetryFailed bool `json:"retry_failed,omitempty"`
 }
+
+// The values of [AddColumns.Existing].
+const (
+	ExistingKeep      = "keep"
+	ExistingRecompute = "recompute"
+)
 
 // Assets moves the bytes of some columns out of the rows and into objects beside the target.
 type Assets struct {

@@ -96,13 +96,13 @@ func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (pro
 	show(groupResult{})
 
 	g := group{
-		Range: protocol.Range{Plan: planned.Plan}, Slots: s.stage.MaxInFlight, TaskQueue: s.stage.TaskQueue,
+		Range: protocol.Range{Plan: planned.Plan}, Slots: s.stage.MaxInFlight,
 		MaxAttempts: s.stage.MaxAttempts, ShardTimeout: s.stage.ShardTimeout, HeartbeatTimeout: s.stage.HeartbeatTimeout,
 	}
 	for phase, shards := range planned.Phases() {
 		g.First, g.End, g.Reports = g.End, g.End+shards, 0
-		if phase > 0 {
-			g.TaskQueue = "" // only the first runs transforms, and may need a GPU
+		if g.TaskQueue = ""; phase == planned.StepsPhase {
+			g.TaskQueue = s.stage.TaskQueue // only this one runs transforms, and may need a GPU
 		}
 		var result groupResult
 		var err error

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -41,8 +42,39 @@ func describeRows(mode pipeline.ModeKind, rows kind.Changes) string {
 	return strings.Join(known, ", ")
 }
 
-// describeChanges sums up what a sync, a merge or a delete did, and is "" for other modes.
+// describeStaleness says what a refresh would do, and why.
+func describeStaleness(rows kind.Staleness) string {
+	var causes []string
+	note := func(rows int64, cause string) {
+		if rows > 0 {
+			causes = append(causes, humanize.Comma(rows)+" "+cause)
+		}
+	}
+	note(rows.New, "new")
+	note(rows.InputsChanged, "with changed inputs")
+	note(rows.StepsChanged, "from other steps")
+	note(rows.OutputsChanged, "with overwritten outputs")
+	note(rows.Failed, "that failed")
+	note(rows.Kept, "kept as they are")
+	if causes == nil {
+		return "all are current"
+	}
+	line := fmt.Sprintf("%s to compute, %s to reuse", humanize.Comma(rows.Compute), humanize.Comma(rows.Reuse))
+	if rows.Pending > 0 {
+		line += fmt.Sprintf(", %s beyond max_rows", humanize.Comma(rows.Pending))
+	}
+	return line + " (" + strings.Join(causes, ", ") + ")"
+}
+
+// describeChanges sums up what a sync, a merge, a delete or a refresh did, and is "" for other modes.
 func describeChanges(mode pipeline.ModeKind, result pipeline.StageResult) string {
+	if mode == definition.Refresh {
+		line := fmt.Sprintf("rows: %s computed, %s reused", humanize.Comma(result.RowsRead), humanize.Comma(result.RowsReused))
+		if result.RowsPending > 0 {
+			line += fmt.Sprintf(", %s pending", humanize.Comma(result.RowsPending))
+		}
+		return line
+	}
 	rows := describeRows(mode, kind.Changes{Inserted: &result.RowsInserted, Updated: &result.RowsUpdated, Deleted: &result.RowsDeleted, Unchanged: &result.RowsUnchanged})
 	if rows == "" {
 		return ""

@@ -43,7 +43,9 @@ type plannedStage struct {
 	Scan              pipeline.ScanStats `json:"scan"`
 	// Changes is there for sync, merge and delete.
 	*kind.Changes
-	Warnings []string `json:"warnings,omitempty"`
+	// Refresh is there for a refresh that could be tried out. After an earlier stage, it is for the table as it is now.
+	Refresh  *kind.Staleness `json:"refresh,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
 }
 
 type plannedShard struct {
@@ -100,7 +102,8 @@ func describeStage(of engine.StagePreview, file *pipeline.File) plannedStage {
 	stage := plannedStage{
 		Name: of.Stage.Name, URI: of.Stage.Write.URI, Mode: of.Stage.Write.Mode.Kind, Committed: of.Done,
 		AfterEarlierStage: preview.Waits, SourceFormat: preview.Format, InputSchema: fieldsOf(preview.Input), OutputSchema: fieldsOf(preview.Output),
-		Shards: len(preview.Shards), ShardInputs: []plannedShard{}, Scan: preview.Scan, Changes: preview.Changes, Warnings: preview.Warnings,
+		Shards: len(preview.Shards), ShardInputs: []plannedShard{}, Scan: preview.Scan, Warnings: preview.Warnings,
+		Changes: preview.Changes, Refresh: preview.Refresh,
 	}
 	if preview.SourceVersion != 0 {
 		stage.SourceVersion = &preview.SourceVersion
@@ -144,6 +147,11 @@ func (s plannedStage) print(out io.Writer) {
 		s.printShards(out)
 		s.printChanges(out)
 	}
+	if s.Refresh != nil && s.AfterEarlierStage {
+		fmt.Fprintln(out, "  Rows, as the table is now:", describeStaleness(*s.Refresh))
+	} else if s.Refresh != nil {
+		fmt.Fprintln(out, "  Rows:", describeStaleness(*s.Refresh))
+	}
 	printWarnings(out, s.Warnings)
 }
 
@@ -172,7 +180,9 @@ func (s plannedStage) printShards(out io.Writer) {
 		fmt.Fprintf(out, "  Source: %s, %s scanned, %d pruned; %s selected, %d skipped\n", s.SourceFormat,
 			count(s.Scan.FragmentsScanned, "file"), s.Scan.FragmentsPruned, count(s.Scan.RowGroupsSelected, "row group"), s.Scan.RowGroupsSkipped)
 	}
-	fmt.Fprintf(out, "  %s:\n", count(s.Shards, "shard"))
+	if s.Shards > 0 || s.Refresh == nil {
+		fmt.Fprintf(out, "  %s:\n", count(s.Shards, "shard"))
+	}
 	for _, shard := range s.ShardInputs[:min(s.Shards, listedShards)] {
 		size := humanize.Bytes(uint64(shard.Bytes))
 		if shard.Rows != nil {

@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
 	"github.com/lanceflow/lanceflow/workflows"
@@ -129,7 +130,7 @@ func (r *run) printResult(p pipeline.Pipeline, result pipeline.Result) error {
 		return printJSON(r.stdout, result)
 	}
 	for i, stage := range result.Stages {
-		line := describeResult(p.Stages[i].Write.Mode.Kind, stage)
+		line := describeResult(definition.KindOf(p.Stages[i].Write), stage)
 		if stage.RowsFailed > 0 {
 			line += "; " + count(stage.RowsFailed, "row") + " failed"
 		}

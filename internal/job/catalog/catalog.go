@@ -6,12 +6,14 @@ import (
 	"errors"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/kind/columns"
 	"github.com/lanceflow/lanceflow/internal/job/kind/deletion"
 	"github.com/lanceflow/lanceflow/internal/job/kind/files"
 	"github.com/lanceflow/lanceflow/internal/job/kind/filesync"
 	"github.com/lanceflow/lanceflow/internal/job/kind/merge"
+	"github.com/lanceflow/lanceflow/internal/job/kind/refresh"
 	"github.com/lanceflow/lanceflow/internal/job/kind/rows"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -31,6 +33,7 @@ var kinds = map[name]kind.Kind{
 	{pipeline.FormatLance, pipeline.ModeOverwrite}:      rows.Kind{},
 	{pipeline.FormatLance, pipeline.ModeAppend}:         rows.Kind{},
 	{pipeline.FormatLance, pipeline.ModeAddColumns}:     columns.Kind{},
+	{pipeline.FormatLance, definition.Refresh}:          refresh.Kind{},
 	{pipeline.FormatLance, pipeline.ModeSync}:           filesync.Kind{},
 	{pipeline.FormatLance, pipeline.ModeMerge}:          merge.Kind{},
 	{pipeline.FormatLance, pipeline.ModeDelete}:         deletion.Kind{},

@@ -144,6 +144,7 @@ func (c checker) stage(stage pipeline.Stage) {
 	switch stage.Write.Mode.Kind {
 	case pipeline.ModeAddColumns:
 		c.readsTarget(stage)
+		c.refresh(stage)
 	case pipeline.ModeSync:
 		c.sync(stage, steps)
 	case pipeline.ModeMerge:

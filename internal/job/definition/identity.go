@@ -83,8 +83,8 @@ func Pin(stages []pipeline.Stage, results []pipeline.StageResult, stage pipeline
 	return 0
 }
 
-// IsRepeatable reports whether running a stage again only takes in what has changed. With max_rows, a delete
-// or only_missing would go on to further rows.
+// IsRepeatable reports whether running a stage again only takes in what has changed. With max_rows, a delete,
+// only_missing or a refresh would go on to further rows.
 func IsRepeatable(stage pipeline.Stage) bool {
 	switch mode := stage.Write.Mode; mode.Kind {
 	case pipeline.ModeSync:
@@ -94,6 +94,6 @@ func IsRepeatable(stage pipeline.Stage) bool {
 	case pipeline.ModeDelete:
 		return stage.Read.MaxRows == 0
 	default:
-		return mode.AddColumns != nil && mode.AddColumns.OnlyMissing && stage.Read.MaxRows == 0
+		return mode.AddColumns != nil && (mode.AddColumns.OnlyMissing || mode.AddColumns.Refresh) && stage.Read.MaxRows == 0
 	}
 }

@@ -105,7 +105,8 @@ func (e *Engine) complete(ctx context.Context, stage *ledger.Stage, likely int, 
 		return nil, failure.MissingCoverage.Errorf("the job's records in %s were removed while it committed version %d", stage.URI(), landed.Version)
 	}
 	done.Result = claim.Result
-	done.Result.Version, done.Result.Committed, done.Result.RowsPending = landed.Version, landed.Committed, landed.RowsPending
+	done.Result.Version, done.Result.Committed = landed.Version, landed.Committed
+	done.Result.RowsPending += landed.RowsPending
 	if landed.RowsDeleted != nil {
 		done.Result.RowsDeleted = *landed.RowsDeleted
 	}

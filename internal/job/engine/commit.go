@@ -99,7 +99,7 @@ func newClaim(plan kind.Plan) ledger.Claim {
 	write, result := h.Stage.Write, description.Result
 	result.Name, result.URI, result.Shards, result.ShardsReused, result.Warnings = h.Stage.Name, write.URI, h.Shards, h.Reused, h.Warnings
 	return ledger.Claim{
-		Format: write.Format, Mode: write.Mode.Kind, Repeatable: definition.IsRepeatable(h.Stage),
+		Format: write.Format, Mode: definition.KindOf(write), Repeatable: definition.IsRepeatable(h.Stage),
 		ReadVersion: description.ReadVersion, Input: description.Input, Result: result,
 	}
 }

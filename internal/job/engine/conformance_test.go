@@ -50,6 +50,7 @@ var conformanceCases = map[string]conformanceCase{
 	"sync":     {[]string{syncFirstFile}, jobOf(syncAllFiles), site.requireReplaced},
 	"merge":    {[]string{syncFirstFile}, jobOf(mergeAllFiles), site.requireReplaced},
 	"delete":   {[]string{ingestWithAssets}, jobOf(deleteByModel), func(s site) { s.requireDataset(2, idRange(5, 30)) }},
+	"refresh":  {[]string{ingestWithAssets}, jobOf(strings.Replace(splitBackfill, "'add_columns'", "{'add_columns': {'refresh': true}}", 1)), site.requireBackfilled},
 	"counting": {nil, countingJob, site.requireCounted},
 	"all in one job": {nil, jobOf(ingestWithAssets, splitBackfill, exportFiles), func(s site) {
 		s.requireBackfilled()

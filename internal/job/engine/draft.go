@@ -60,7 +60,7 @@ func (e *Engine) lastPlan(ctx context.Context, stage *ledger.Stage) (*kind.LastP
 	} else if err != nil {
 		return nil, err
 	}
-	last := &kind.LastPlan{Plan: plan.Plan, Stalled: number > 1}
+	last := &kind.LastPlan{Plan: plan.Plan, Stalled: number > 1, Scratch: stage.ScratchURI()}
 	if last.Shards, err = e.loadShards(ctx, stage, plan, 0, plan.Common().Shards); err != nil && !ledger.Lost(err) {
 		return nil, err
 	}

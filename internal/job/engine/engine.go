@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -34,7 +35,7 @@ func New(kinds kind.Catalog, runtime *steps.Runtime, queues []string) *Engine {
 }
 
 func (e *Engine) kindOf(stage pipeline.Stage) (kind.Kind, error) {
-	return e.kinds.For(stage.Write.Format, stage.Write.Mode.Kind)
+	return e.kinds.For(stage.Write.Format, definition.KindOf(stage.Write))
 }
 
 // each calls do for 0 to n-1, several at once, and stops at the first error.

@@ -83,7 +83,7 @@ func store(ctx context.Context, ref protocol.StageRef, work kind.Work) (*protoco
 	if err := stage.AddPlaces(ctx, work.Describe().Places); err != nil {
 		return nil, err
 	}
-	planned := &protocol.Planned{Plan: protocol.PlanRef{Stage: ref}, Shards: len(phases[0])}
+	planned := &protocol.Planned{Plan: protocol.PlanRef{Stage: ref}, Shards: len(phases[0]), StepsPhase: work.Describe().StepsPhase}
 	for i, shards := range phases[1:] {
 		if i == 0 {
 			planned.SecondPhase = len(shards)
@@ -91,7 +91,7 @@ func store(ctx context.Context, ref protocol.StageRef, work kind.Work) (*protoco
 			planned.LaterPhases = append(planned.LaterPhases, len(shards))
 		}
 	}
-	for _, unit := range kind.UnitsOf(phases[0]) {
+	for _, unit := range kind.UnitsOf(phases[planned.StepsPhase]) {
 		planned.Bytes += unit.Bytes()
 	}
 	first := pending(phases[0], 0)

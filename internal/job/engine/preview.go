@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
@@ -30,14 +31,30 @@ func (e *Engine) Preview(ctx context.Context, p pipeline.Pipeline) ([]StagePrevi
 	if err != nil {
 		return nil, err
 	}
-	for _, preview := range previews {
-		if preview.Work != nil && preview.Preview.Changes != nil {
-			if err := countChanges(ctx, preview.Work, preview.Preview.Changes); err != nil {
-				return nil, fmt.Errorf("stage %q: %w", preview.Stage.Name, err)
-			}
+	for position := range previews {
+		if err := e.count(ctx, p, s, position, &previews[position]); err != nil {
+			return nil, fmt.Errorf("stage %q: %w", p.Stages[position].Name, err)
 		}
 	}
 	return previews, nil
+}
+
+// count tries a stage out. A refresh that waits for an earlier stage is judged on the table as it is, if that can take it.
+func (e *Engine) count(ctx context.Context, p pipeline.Pipeline, s *jobState, position int, of *StagePreview) (err error) {
+	work := of.Work
+	if work != nil && of.Preview.Changes != nil {
+		return countChanges(ctx, work, of.Preview.Changes)
+	}
+	if of.Preview.Waits && definition.KindOf(of.Stage.Write) == definition.Refresh {
+		request := protocol.PlanRequest{Job: protocol.JobRef{Name: p.Job()}, Position: position, Stage: of.Stage, Round: s.rounds[position]}
+		if d, err := e.draft(ctx, kind.Request{PlanRequest: request}, s.started); err == nil {
+			work, of.Preview.Warnings = d.Work, d.Preview.Warnings
+		} else if failure.Conflict.Is(err) {
+			of.Preview.Warnings = append(of.Preview.Warnings, err.Error())
+		}
+	}
+	of.Preview.Refresh, err = estimate(ctx, work)
+	return err
 }
 
 // preview walks the stages, carrying what the earlier ones will have written. If one fails, it returns those before it.

@@ -15,31 +15,68 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 )
 
-// The most that a preview tries out.
-const trialBytes, trialUnits = 1 << 30, 64
+// The most that a preview tries out: of a whole stage, and of the rows that a refresh would judge.
+const trialBytes, trialUnits, estimateBytes = 1 << 30, 64, 16 << 30
 
-// countChanges fills in a preview's counts of rows by doing the stage's units, with a ledger in a temporary folder and
-// all other writes discarded. It leaves them if the stage is large or calls a transform.
+// countChanges fills in a preview's counts of rows. It leaves them if the stage is large or calls a transform.
 func countChanges(ctx context.Context, work kind.Work, changes *kind.Changes) error {
 	if stage := work.Common().Stage; len(definition.Maps(stage)) > 0 || stage.Write.Assets != nil {
 		return nil
 	}
+	receipts, err := tryOut(ctx, work, func(phases [][]kind.Shard) ([]kind.Unit, bool) {
+		units := kind.UnitsOf(slices.Concat(phases...))
+		return units, bytesOf(units) <= trialBytes && len(units) <= trialUnits
+	})
+	if receipts == nil || err != nil {
+		return err
+	}
+	claim := newClaim(work)
+	result := &claim.Result
+	changes.Inserted, changes.Updated, changes.Deleted, changes.Unchanged = &result.RowsInserted, &result.RowsUpdated, &result.RowsDeleted, &result.RowsUnchanged
+	return work.Sum(&claim, receipts)
+}
+
+// estimate returns nil if the work is no [kind.Estimator], or is too large.
+func estimate(ctx context.Context, work kind.Work) (*kind.Staleness, error) {
+	estimator, ok := work.(kind.Estimator)
+	if !ok {
+		return nil, nil
+	}
+	receipts, err := tryOut(ctx, work, func(phases [][]kind.Shard) ([]kind.Unit, bool) {
+		steps := work.Describe().StepsPhase
+		return kind.UnitsOf(slices.Concat(phases[:steps]...)), bytesOf(kind.UnitsOf(phases[steps])) <= estimateBytes
+	})
+	if receipts == nil || err != nil {
+		return nil, err
+	}
+	return new(estimator.Estimate(receipts)), nil
+}
+
+func bytesOf(units []kind.Unit) (bytes int64) {
+	for _, unit := range units {
+		bytes += unit.Bytes()
+	}
+	return bytes
+}
+
+// tryOut does the chosen units, with a ledger in a temporary folder and all other writes discarded. It returns nil if choose declines.
+func tryOut(ctx context.Context, work kind.Work, choose func(phases [][]kind.Shard) ([]kind.Unit, bool)) ([]kind.Receipt, error) {
 	dir, err := os.MkdirTemp("", "lanceflow-plan-")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer os.RemoveAll(dir)
 	stage, err := ledger.OpenStage(ctx, protocol.StageRef{Job: "trial", Target: dir, ID: definition.Hash(dir)[:16]})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	phases, err := planPhases(ctx, stage, work)
-	units, bytes := kind.UnitsOf(slices.Concat(phases...)), int64(0)
-	for _, unit := range units {
-		bytes += unit.Bytes()
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || bytes > trialBytes || len(units) > trialUnits {
-		return err
+	units, isWorthIt := choose(phases)
+	if !isWorthIt {
+		return nil, nil
 	}
 
 	ctx = storage.WithWrapper(ctx, func(store storage.Store) storage.Store {
@@ -48,24 +85,22 @@ func countChanges(ctx context.Context, work kind.Work, changes *kind.Changes) er
 		}
 		return readOnly{store}
 	})
+	all := kind.UnitsOf(slices.Concat(phases...))
 	runtime, receipts := steps.NewRuntime(nil, nil), make([]kind.Receipt, len(units))
 	defer runtime.Close()
 	for i, unit := range units {
 		receipts[i], err = work.Run(ctx, unit, kind.Attempt{
 			Name: stage.NewAttempt(), Stage: stage, Index: i, Runtime: runtime,
-			Units: func(context.Context) ([]kind.Unit, error) { return units, nil }, Progress: func(protocol.Heartbeat) {},
+			Units: func(context.Context) ([]kind.Unit, error) { return all, nil }, Progress: func(protocol.Heartbeat) {},
 		})
 		if err == nil {
 			_, err = ledger.PutReceipt(ctx, stage, unit.ReceiptSlot().Receipt, receipts[i])
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	claim := newClaim(work)
-	result := &claim.Result
-	changes.Inserted, changes.Updated, changes.Deleted, changes.Unchanged = &result.RowsInserted, &result.RowsUpdated, &result.RowsDeleted, &result.RowsUnchanged
-	return work.Sum(&claim, receipts)
+	return receipts, nil
 }
 
 // readOnly takes new objects and forgets them.

@@ -222,7 +222,9 @@ func keptShards(request kind.Request) []dataset.Shard {
 
 func sourceRows[T any](work []T) (rows []dataset.Shard) {
 	for _, w := range work {
-		rows = append(rows, *any(w).(interface{ SourceRows() *dataset.Shard }).SourceRows())
+		if read := any(w).(interface{ SourceRows() *dataset.Shard }).SourceRows(); read != nil {
+			rows = append(rows, *read)
+		}
 	}
 	return rows
 }

@@ -75,6 +75,9 @@ func (p *Plan) Attach(target Target) error {
 // Flow returns the embedded plan.
 func (p *Plan) Flow() *Plan { return p }
 
+// Program returns the compiled steps.
+func (p *Plan) Program() *steps.Program { return p.program }
+
 // HasMap reports whether the steps call a transform.
 func (p *Plan) HasMap() bool { return p.program.HasMap() }
 

@@ -120,19 +120,26 @@ func (p *Plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 		r := receiptOf(receipt)
 		total = total.Plus(r.Report)
 		result.RowsWritten += r.Output.Rows
-		if len(r.Output.Files) > 0 || r.Output.Assets != nil {
+	}
+	ClaimFiles(claim, receipts)
+	result.RowsRead, result.RowsSkipped, result.RowsFailed, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.RowsFailed, total.FirstErrors
+	return cmp.Or(total.Err(p.FailedBefore), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
+}
+
+// ClaimFiles notes in a claim what the receipts' attempts have written outside the ledger.
+func ClaimFiles(claim *ledger.Claim, receipts []kind.Receipt) {
+	for _, receipt := range receipts {
+		if r := receiptOf(receipt); len(r.Output.Files) > 0 || r.Output.Assets != nil {
 			claim.Attempts = append(claim.Attempts, r.Attempt)
 		}
 	}
 	files := Files(receipts)
 	for i, file := range files {
-		result.BytesWritten += file.Size
+		claim.Result.BytesWritten += file.Size
 		if i%(len(files)/maxClaimedFiles+1) == 0 {
 			claim.Files = append(claim.Files, file.Name)
 		}
 	}
-	result.RowsRead, result.RowsSkipped, result.RowsFailed, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.RowsFailed, total.FirstErrors
-	return cmp.Or(total.Err(p.FailedBefore), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
 }
 
 func refuseEmpty(stage pipeline.Stage, read, written int64) error {

@@ -31,6 +31,8 @@ type LastPlan struct {
 	Finished []Unit
 	// Failed is set if work on it failed, and Stalled if it was a resume that finished no unit.
 	Failed, Stalled bool
+	// Scratch is the folder in which the stage's attempts have left files.
+	Scratch string
 }
 
 // Draft is a stage that has passed its checks.
@@ -74,6 +76,8 @@ type Preview struct {
 	Warnings      []string
 	// Changes has the counts of files and rows that planning could tell, for a stage that changes rows.
 	Changes *Changes
+	// Refresh is what an [Estimator] has told, unless the stage is too large to try out.
+	Refresh *Staleness
 }
 
 // Changes are the counts of [pipeline.StageResult], ahead of a run. One that only the run can tell is nil.
@@ -83,6 +87,26 @@ type Changes struct {
 	Updated   *int64               `json:"rows_updated"`
 	Deleted   *int64               `json:"rows_deleted"`
 	Unchanged *int64               `json:"rows_unchanged"`
+}
+
+// Estimator is a [Work] that can tell, from the receipts of the phases before its steps, what it would do.
+type Estimator interface {
+	Estimate(receipts []Receipt) Staleness
+}
+
+// Staleness counts the rows that a refresh would write.
+type Staleness struct {
+	// Compute, Reuse and Pending, which lie beyond the budget, divide them by what becomes of them.
+	Compute int64 `json:"compute"`
+	Reuse   int64 `json:"reuse"`
+	Pending int64 `json:"pending"`
+	// The others divide them by cause.
+	New            int64 `json:"new"`
+	InputsChanged  int64 `json:"inputs_changed"`
+	StepsChanged   int64 `json:"steps_changed"`
+	OutputsChanged int64 `json:"outputs_changed"`
+	Failed         int64 `json:"failed"`
+	Kept           int64 `json:"kept"`
 }
 
 // ShardPreview has -1 for rows that are not known.

@@ -63,7 +63,7 @@ type Plan interface {
 
 // Catalog is the kinds that an engine knows.
 type Catalog interface {
-	// For returns the kind for a write block's format and mode.
+	// For returns the kind for a write block's format, and its mode as definition.KindOf gives it.
 	For(format string, mode pipeline.ModeKind) (Kind, error)
 
 	// FirstNaming returns the lowest version above after, in a target of any kind, that names a data file
@@ -92,6 +92,8 @@ type Description struct {
 	Places []string
 	// Portable is set if what they write stays right, and their own, when the target is moved or copied.
 	Portable bool
+	// StepsPhase is the phase that runs the steps, on the stage's task queue.
+	StepsPhase int
 	// Input is the source's state, if there is one, and Result what of the result it decides.
 	Input  *ledger.Input
 	Result pipeline.StageResult

@@ -12,8 +12,8 @@ import (
 const (
 	maxFirstErrors = 5
 	maxErrorRunes  = 400
-	// fewFailures may be all the rows of a stage with an error column: a run that takes in changes may meet only bad ones.
-	fewFailures = 7
+	// FewFailures may be all the rows of a stage with an error column: a run that takes in changes may meet only bad ones.
+	FewFailures = 7
 )
 
 // Report counts what a run did. It is stored in receipts and checkpoints.
@@ -87,7 +87,7 @@ func (r Report) Err(failedBefore int64) error {
 		if counts.Failed > 0 {
 			key = "error_column"
 		}
-		if counts.Accepted == 0 && (counts.Skipped > 0 || counts.Failed-failedBefore > fewFailures) {
+		if counts.Accepted == 0 && (counts.Skipped > 0 || counts.Failed-failedBefore > FewFailures) {
 			return failure.Transform.Errorf("transform %q failed on every row (%d), which %s does not excuse; the first errors:\n  %s",
 				counts.Transform, counts.Skipped+counts.Failed, key, strings.Join(r.FirstErrors, "\n  "))
 		}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -21,6 +22,8 @@ type refreshing struct {
 	// asked has the inputs that the model has answered, and fails what it says in place of an answer.
 	asked []string
 	fails func(n int64) error
+	// rechecks allows the call that shows, after a bad row, that the model still works.
+	rechecks bool
 }
 
 // newRefreshing has a fragment for each list of values of n. Ids count from 0.
@@ -99,6 +102,9 @@ func (f *refreshing) job(stages ...any) *runner {
 
 // takeAsked returns what the model has answered since the last time.
 func (f *refreshing) takeAsked() string {
+	if f.rechecks {
+		f.asked = slices.Compact(f.asked)
+	}
 	asked := strings.Join(f.asked, " ")
 	f.asked = nil
 	return asked

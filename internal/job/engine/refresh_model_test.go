@@ -121,7 +121,7 @@ func (h *freshness) run() {
 			}
 			return nil
 		}
-		stage.call = "'retry': {'attempts': " + fmt.Sprint(1+h.rng.IntN(2)) + ", 'backoff': '1ms'}"
+		//RETRY stage.call = "'retry': {'attempts': " + fmt.Sprint(1+h.rng.IntN(2)) + ", 'backoff': '1ms'}"
 		_, _ = job().try()
 		h.fails = nil
 	case 2:

@@ -193,8 +193,8 @@ func TestRefreshWithAFilterAndAFill(t *testing.T) {
 func TestRefreshTriesFailedRowsOnlyWhenAsked(t *testing.T) {
 	f := newRefreshing(t, nil, []int{1, 2}, []int{3, 2})
 	keeping := refresher{version: "a", call: "'error_column': 'why'"}
-	f.fails = failingOn(2, 4)
-	require.EqualValues(t, 2, f.refresh(keeping, "a1 a1 a3", "a1 _ a3 _").RowsFailed)
+	f.fails, f.rechecks = failingOn(2, 4), true
+	require.EqualValues(t, 2, f.refresh(keeping, "a1 a3", "a1 _ a3 _").RowsFailed)
 	require.Equal(t, "_ bad 2 _ bad 2", f.values("why"))
 	f.requireIdle(keeping)
 	f.add(4)

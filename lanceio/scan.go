@@ -66,6 +66,12 @@ func (d *Dataset) Scan(ctx context.Context, options ScanOptions) (array.RecordRe
 	return scan.New(ctx, d.table, d.manifest, options.internal())
 }
 
+// MayHaveNulls is false only if a column has no null in a fragment. It reads just a file's metadata, which often
+// cannot tell: in version 2.0, for one, or if a deleted row or a part of a value is null.
+func (d *Dataset) MayHaveNulls(ctx context.Context, fragmentID uint64, column string) (bool, error) {
+	return scan.MayHaveNulls(ctx, d.table, d.manifest, fragmentID, column)
+}
+
 // convert maps a slice, keeping the difference between nil and empty.
 func convert[From, To any](from []From, each func(From) To) []To {
 	if from == nil {

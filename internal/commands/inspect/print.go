@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/lanceflow/lanceflow/internal/commands/render"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 )
 
 // maxListed is the most fragments, versions or partition values shown. The JSON has them all.
@@ -59,7 +60,11 @@ func (r *Report) String() string {
 		if !field.Nullable {
 			field.Type += " not null"
 		}
-		p.line(field.Name, field.Type)
+		if field.MadeBy == nil {
+			p.line(field.Name, field.Type)
+		} else {
+			p.line(field.Name, field.Type, "made by "+provenance.Describe(field.MadeBy))
+		}
 	}
 	r.printPartitions(p)
 	r.printFragments(p)

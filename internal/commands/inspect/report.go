@@ -10,6 +10,7 @@ import (
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
@@ -62,6 +63,8 @@ type Field struct {
 	Type     string            `json:"type"`
 	Nullable bool              `json:"nullable"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// MadeBy are the map steps from which its values derive, oldest first.
+	MadeBy []provenance.Maker `json:"made_by,omitempty"`
 }
 
 // Partition is a key in the files' paths, with its values in order of appearance. Null is nil.
@@ -123,7 +126,7 @@ func Describe(ctx context.Context, source Source) (*Report, error) {
 func (r *Report) setSchema(schema *arrow.Schema) {
 	r.Schema = make([]Field, schema.NumFields())
 	for i, field := range schema.Fields() {
-		r.Schema[i] = Field{field.Name, arrowx.FormatType(field.Type), field.Nullable, field.Metadata.ToMap()}
+		r.Schema[i] = Field{Name: field.Name, Type: arrowx.FormatType(field.Type), Nullable: field.Nullable, Metadata: field.Metadata.ToMap()}
 	}
 }
 
@@ -139,6 +142,10 @@ func (r *Report) addLance(ctx context.Context, options dataset.Options) error {
 	r.Rows = new(table.NumRows())
 	r.Lance = &Lance{Version: table.Version(), StorageVersion: table.StorageVersion(), StableRowIDs: table.HasStableRowIDs(), Config: table.Config()}
 	r.setSchema(table.Schema())
+	makers := provenance.Of(table)
+	for i, field := range r.Schema {
+		r.Schema[i].MadeBy = makers[field.Name]
+	}
 	for _, base := range table.Bases() {
 		r.Bases = append(r.Bases, Base(base))
 	}

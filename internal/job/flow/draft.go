@@ -115,6 +115,8 @@ type Selection struct {
 	// Columns stand in for a read block that names none, and Conditions join its filter.
 	Columns    []string
 	Conditions []expr.Expr
+	// Candidates, if set, is the part of the source outside which no row is selected.
+	Candidates *dataset.Dataset
 	// IgnoreDeletions keeps a shard's key when rows of it are deleted.
 	IgnoreDeletions bool
 	// Shape applies to files too, and Types to them alone: see [dataset.Dataset.Preferring].
@@ -156,7 +158,7 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	if err != nil {
 		return nil, err
 	}
-	if d.Scanner, err = source.Preferring(selection.Types).Scanner(options); err != nil {
+	if d.Scanner, err = cmp.Or(selection.Candidates, source).Preferring(selection.Types).Scanner(options); err != nil {
 		return nil, err
 	}
 	planned, err := d.Scanner.Plan(ctx, dataset.ShardOptions{
@@ -167,6 +169,9 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 		return nil, err
 	}
 	d.Source, d.Parts, d.Scan, d.FileWith = planned.Source, planned.Shards, planned.Stats, planned.FileWith
+	if selection.Candidates != nil {
+		d.Scan.FragmentsPruned += int64(len(source.Fragments()) - len(selection.Candidates.Fragments()))
+	}
 	d.Reads = append(append([]string{}, arrowx.FieldNames(d.Source.Schema())...), expr.Columns(options.Filter)...)
 	isExtra := d.Source.NamesFiles() || stage.Read.Columns != nil
 	if _, stores := sourceFileUse(stage); options.SourceFile == dataset.SourceFileAdded && isExtra && !stores {

@@ -7,18 +7,35 @@ import (
 	"slices"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 	"github.com/lanceflow/lanceflow/lanceio"
+	"github.com/lanceflow/lanceflow/pipeline"
 )
 
-// Commit publishes files. Repeating it returns the same version. A conflict is a [*kind.Refusal], which
+// Commit publishes a change. Repeating it returns the same version. A conflict is a [*kind.Refusal], which
 // asks for a new plan if that gets past it.
-func Commit(ctx context.Context, plan *lanceio.WritePlan, stage *ledger.Stage, files []lanceio.WrittenFile, properties map[string]string) (kind.Landed, error) {
-	result, err := plan.Commit(ctx, ledger.TransactionUUID(stage.ID()), files, properties)
-	landed := kind.Landed{Version: result.Version, Committed: result.Version != plan.ReadVersion(), RowsPending: result.RowsPending, Warnings: result.Warnings}
-	return landed, Explain(err)
+func Commit(ctx context.Context, plan *lanceio.WritePlan, stage *ledger.Stage, change lanceio.Change, properties map[string]string) (kind.Landed, error) {
+	result, err := plan.CommitChange(ctx, ledger.TransactionUUID(stage.ID()), change, properties)
+	return kind.Landed{Version: result.Version, Committed: result.Committed, RowsPending: result.RowsPending, Warnings: result.Warnings}, Explain(err)
+}
+
+// Provenance returns [provenance.Entries] for the latest version. It reads that only if there can be any.
+func Provenance(ctx context.Context, plan *lanceio.WritePlan, stage pipeline.Stage, extent provenance.Extent) (map[string]string, error) {
+	if len(definition.Maps(stage)) == 0 && extent == provenance.Some {
+		return nil, nil
+	}
+	var latest *lanceio.Dataset
+	if plan.ReadVersion() != 0 {
+		var err error
+		if latest, err = lanceio.Open(ctx, stage.Write.URI); err != nil && !errors.Is(err, lanceio.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return provenance.Entries(latest, stage, plan, extent), nil
 }
 
 // Explain turns the error of a commit into what the engine acts on.

@@ -13,6 +13,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
@@ -53,9 +54,15 @@ func refuseOmitted(rows int64) error {
 		"write mode: {add_columns: {fill: VALUE}} to fill them, or mode: {add_columns: {}} to leave them null", rows)
 }
 
-func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
+func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (landed kind.Landed, err error) {
 	uri, readVersion := p.Stage.Write.URI, p.Sink.Dataset.ReadVersion()
-	landed, err := lancetarget.Commit(ctx, p.Sink.Dataset, stage, flow.Files(receipts), properties)
+	change := lanceio.Change{Files: flow.Files(receipts)}
+	if len(change.Files) > 0 {
+		if change.Metadata, err = lancetarget.Provenance(ctx, p.Sink.Dataset, p.Stage, p.extent()); err != nil {
+			return landed, err
+		}
+	}
+	landed, err = lancetarget.Commit(ctx, p.Sink.Dataset, stage, change, properties)
 	doubt, inDoubt := errors.AsType[*kind.Doubt](err)
 	switch {
 	case inDoubt:
@@ -69,6 +76,13 @@ func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, r
 		landed.RowsPending, err = lancetarget.RowsAppended(ctx, uri, readVersion, landed.Version)
 	}
 	return landed, err
+}
+
+func (p *plan) extent() provenance.Extent {
+	if read := p.Stage.Read; len(p.Sink.Existing) == 0 || p.Stage.Write.Mode.AddColumns.Replace && read.Filter == "" && read.MaxRows == 0 {
+		return provenance.All
+	}
+	return provenance.Some
 }
 
 // judge returns a doubt that says whether the plan's stage does no harm if it has committed already.

@@ -39,13 +39,26 @@ func (writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, erro
 	if selection.Columns, err = firstInput(request, schema); err != nil {
 		return nil, err
 	}
-	if selection.Conditions, err = missingRows(ctx, stage.Write, source.Version(), schema); err != nil {
-		return nil, err
+	onlyMissing := stage.Write.Mode.AddColumns != nil && stage.Write.Mode.AddColumns.OnlyMissing
+	if onlyMissing {
+		selection.Candidates = source.Only(func(dataset.Stamp) bool { return false })
 	}
 	d, err := flow.Divide(ctx, request, source, selection)
 	if err == nil && isOnBranch(&d.Plan) {
 		return nil, failure.Invalid.Errorf("read.version: the tag %q is on a branch, and columns computed there cannot be added to the main line; "+
 			"to add them to the branch, read and write %s", stage.Read.Version, d.Source.TableURI())
+	}
+	if err != nil || !onlyMissing {
+		return d, err
+	}
+	// The first division has checked the stage, and that the version is one of the target's.
+	selection.Candidates = nil
+	warnings, err := selectMissing(ctx, stage, source, &selection)
+	if err != nil {
+		return nil, err
+	}
+	if d, err = flow.Divide(ctx, request, source, selection); err == nil {
+		d.Warnings = append(d.Warnings, warnings...)
 	}
 	return d, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -16,6 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -103,7 +105,18 @@ func Conflict(latest *lanceio.Dataset, reason string) error {
 
 // Publish is [kind.Plan.Commit], with a kind's way past the commits of others.
 func (p *Plan) Publish(ctx context.Context, stage *ledger.Stage, units []kind.Unit, receipts []kind.Receipt, properties map[string]string, rebase Rebase) (kind.Landed, error) {
-	uuid, change := ledger.TransactionUUID(stage.ID()), lanceio.Change{Files: flow.Files(receipts)}
+	uuid, change := ledger.TransactionUUID(stage.ID()), lanceio.Change{Files: flow.Files(receipts), Metadata: map[string]string{}}
+	if len(change.Files) > 0 {
+		extent := provenance.Some
+		if sync := p.Stage.Write.Mode.Sync; sync != nil && !sync.KeepRemoved {
+			extent = provenance.Own
+		}
+		table, err := p.Table(ctx)
+		if err != nil {
+			return kind.Landed{}, BlameVersion(err)
+		}
+		change.Metadata = provenance.Entries(table, p.Stage, p.Dataset, extent)
+	}
 	var update *filelist.Update
 	var updated int64
 	for i, receipt := range receipts {
@@ -111,7 +124,7 @@ func (p *Plan) Publish(ctx context.Context, stage *ledger.Stage, units []kind.Un
 		change.Delete.AddAll(r.Deleted)
 		if updated += r.Updated; r.List.Name != "" {
 			update = units[i].(*Shard).Update
-			change.Metadata = update.Metadata(r.List.Name, uuid, p.Dataset.ReadVersion())
+			maps.Copy(change.Metadata, update.Metadata(r.List.Name, uuid, p.Dataset.ReadVersion()))
 		}
 	}
 	change.Rebase = func(ctx context.Context, read, latest *lanceio.Dataset) (lanceio.RowSet, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 	"github.com/lanceflow/lanceflow/internal/job/shuffle"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -92,8 +93,7 @@ func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, units []kind.Uni
 	}
 	if errors.Is(err, lanceio.ErrNotFound) {
 		return landed, protocol.PlanOutdated.Errorf("%v", err)
-	}
-	if change.Metadata != nil {
+	} else if err == nil && change.Metadata != nil {
 		var result lanceio.ChangeResult
 		result, err = p.Dataset.CommitChange(ctx, uuid, change, properties)
 		landed = kind.Landed{Version: result.Version, Committed: result.Committed, Warnings: result.Warnings}
@@ -133,8 +133,14 @@ func (p *plan) metadata(ctx context.Context, uuid string, units []kind.Unit, rec
 	if !writes && reflect.DeepEqual(&next, last) {
 		return nil, nil
 	}
+	extent, isComplete := provenance.Some, !slices.ContainsFunc(receipts, func(r kind.Receipt) bool { return r.(*receipt).Written.Pending > 0 })
+	if isComplete && p.Stage.Read.Filter == "" {
+		extent = provenance.All
+	}
+	entries := provenance.Entries(table, p.Stage, p.Dataset, extent)
 	text, err := json.Marshal(next)
-	return map[string]string{recordPrefix + p.State: string(text)}, err
+	entries[recordPrefix+p.State] = string(text)
+	return entries, err
 }
 
 // marks returns those of the fragments that the commit leaves settled.

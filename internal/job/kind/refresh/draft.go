@@ -55,11 +55,11 @@ func (w *drafting) Open(ctx context.Context, request kind.Request) (*flow.Draft,
 	unbounded.Stage.Read.MaxRows, unbounded.Last = 0, nil
 	divide := func(fragments map[string]bool) (*flow.Draft, error) {
 		some := source.Only(func(fragment dataset.Stamp) bool { return fragments[fragment.Name] })
-		return flow.Divide(ctx, unbounded, some, flow.Selection{Columns: w.visibleColumns(stage)})
+		return flow.Divide(ctx, unbounded, source, flow.Selection{Columns: w.visibleColumns(stage), Candidates: some})
 	}
 	d, err := divide(nil)
 	if err == nil {
-		d.Stage = stage
+		d.Stage, d.Read.Stamps = stage, nil // history tells what has changed since, and a claim need not grow with the table
 		err = w.planTarget(ctx, d)
 	}
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
+	"github.com/lanceflow/lanceflow/internal/job/provenance"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -136,7 +137,15 @@ func (p *plan) ExplainGap(ctx context.Context, _ []kind.Unit, onlyFiles bool, ga
 }
 
 func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
-	landed, err := lancetarget.Commit(ctx, p.Sink.Dataset, stage, flow.Files(receipts), properties)
+	extent := provenance.Table
+	if p.Stage.Write.Mode.Kind == pipeline.ModeAppend {
+		extent = provenance.Some
+	}
+	metadata, err := lancetarget.Provenance(ctx, p.Sink.Dataset, p.Stage, extent)
+	if err != nil {
+		return kind.Landed{}, err
+	}
+	landed, err := lancetarget.Commit(ctx, p.Sink.Dataset, stage, lanceio.Change{Files: flow.Files(receipts), Metadata: metadata}, properties)
 	_, refused := errors.AsType[*kind.Refusal](err)
 	overwritesSource := p.Stage.Write.Mode.Kind == pipeline.ModeOverwrite && flow.ReadsTarget(p.Stage)
 	switch {

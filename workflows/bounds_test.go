@@ -65,10 +65,12 @@ func TestHistoriesAreBoundedAtAnySize(t *testing.T) {
 	require.Less(t, requeueHistory+leafShards*activityEvents+rootReports*sentEvents, maxEvents)
 
 	// The job's own history takes in shards or reports only while it is short. After that, each
-	// of the most stages that a pipeline may have can still go through every round.
-	const stages, roundEvents = 32, 2*activityEvents + 2*childEvents
+	// of the most stages that a pipeline may have can still go through every plan, with the most phases of any kind.
+	const stages, phases = 32, 5
+	const planEvents = 2*activityEvents + phases*childEvents
 	fine := max(2*roomyHistory+rootReports*receivedEvents, requeueHistory+(1+protocol.InlineShards)*activityEvents)
-	require.Less(t, fine+stages*(maxPlans*roundEvents+activityEvents), maxEvents)
+	require.Less(t, fine+stages*(2*planEvents+activityEvents), maxEvents)
+	require.Less(t, fine+stages*(maxPlans*planEvents+activityEvents), 2*maxEvents)
 }
 
 func TestPayloadsAreBoundedAtAnySize(t *testing.T) {

@@ -26,6 +26,7 @@ type simulation struct {
 
 	shards, assemblies int
 	laterPhases        []int
+	stepsPhase         int
 	// shardError and commitError decide how the nth call of a shard or of the commit ends.
 	shardError  func(index, call int) error
 	commitError func(call int) error
@@ -92,7 +93,7 @@ func (s *simulation) activity(ctx workflow.Context, name string, request any) (a
 
 func (s *simulation) plan() *protocol.Planned {
 	s.plans++
-	planned := &protocol.Planned{Plan: protocol.PlanRef{Number: s.plans}, Shards: s.shards, SecondPhase: s.assemblies, LaterPhases: s.laterPhases}
+	planned := &protocol.Planned{Plan: protocol.PlanRef{Number: s.plans}, Shards: s.shards, SecondPhase: s.assemblies, LaterPhases: s.laterPhases, StepsPhase: s.stepsPhase}
 	if s.shards <= protocol.InlineShards {
 		planned.Inline = listed(0, s.shards)
 	}

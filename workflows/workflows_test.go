@@ -39,6 +39,15 @@ func TestLaterPhasesFollowInTurnOnTheWorkflowsQueue(t *testing.T) {
 	require.NotEqual(t, "gpu", s.queues[10])
 }
 
+func TestOnlyThePhaseWithTheStepsUsesTheStagesQueue(t *testing.T) {
+	s := simulate(1)
+	s.assemblies, s.laterPhases, s.stepsPhase = 1, []int{1, 1}, 2
+	require.NoError(t, s.run(100))
+	for index, queue := range s.queues {
+		require.Equal(t, index == 2, queue == "gpu", index)
+	}
+}
+
 func TestProgressOfALargeStage(t *testing.T) {
 	testenv.Slow(t)
 	s := simulate(1000)

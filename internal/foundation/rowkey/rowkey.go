@@ -14,7 +14,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
-// Key is a 128-bit hash of a row's values. It depends on their types, and is stored between a job's phases.
+// Key is a 128-bit hash of a row's values. It depends on their types. Tables store it, so it must never change.
 type Key struct{ High, Low uint64 }
 
 // Of yields the key of each of the columns' rows.

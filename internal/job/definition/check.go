@@ -16,7 +16,7 @@ import (
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
-// These limits keep every payload under 256 KiB and every history under 10,000 events.
+// These limits keep every payload under 256 KiB and every history under 20,000 events.
 const (
 	maxStages        = 32
 	maxPipelineBytes = 128 << 10

@@ -6,13 +6,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/internal/job/assetio"
-	"github.com/lanceflow/lanceflow/internal/job/steps"
 )
 
 // This file serves those who pass a sample of rows through a flow, outside any job.
-
-// Program returns the steps, which end with the choice of the columns to store.
-func (p *Plan) Program() *steps.Program { return p.program }
 
 // MoveAssets stores the assets of rows in a folder other than the target's, and returns the rows that name them.
 func (p *Plan) MoveAssets(ctx context.Context, rows arrow.RecordBatch, folder string) (arrow.RecordBatch, error) {

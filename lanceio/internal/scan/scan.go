@@ -210,5 +210,5 @@ func (s *scan) liveRows(ctx context.Context, t task) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return int64(liveOffsets(t.ranges, deleted).GetCardinality()), nil
+	return countLive(t.ranges, deleted), nil
 }

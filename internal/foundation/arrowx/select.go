@@ -46,11 +46,18 @@ func Concat(mem memory.Allocator, arrays []arrow.Array) (arrow.Array, error) {
 		arrays[0].Retain()
 		return arrays[0], nil
 	}
+	var rows selection
+	for i, values := range arrays {
+		rows.add(i, 0, values.Len())
+	}
+	return rows.fromSeveral(mem, arrays)
+}
+
+func (s selection) fromSeveral(mem memory.Allocator, arrays []arrow.Array) (arrow.Array, error) {
 	t := arrays[0].DataType()
 	sources := make([]arrow.ArrayData, 0, len(arrays))
 	defer func() { releaseAll(sources) }()
-	var rows selection
-	for i, values := range arrays {
+	for _, values := range arrays {
 		if !SameType(t, values.DataType()) {
 			return nil, fmt.Errorf("cannot concatenate %s and %s", FormatType(t), FormatType(values.DataType()))
 		}
@@ -59,9 +66,39 @@ func Concat(mem memory.Allocator, arrays []arrow.Array) (arrow.Array, error) {
 			return nil, err
 		}
 		sources = append(sources, source)
-		rows.add(i, 0, values.Len())
 	}
-	return toArray(gather(mem, t, sources, rows))
+	return toArray(gather(mem, t, sources, s))
+}
+
+// Place is a row of one of several batches.
+type Place struct{ Batch, Row int32 }
+
+// TakeAcross returns the rows at one or more places in batches with the same columns, without joining those first.
+func TakeAcross(mem memory.Allocator, batches []arrow.RecordBatch, places []Place) (arrow.RecordBatch, error) {
+	// Only the batches in use become sources, so that the others cost nothing.
+	var used []arrow.RecordBatch
+	rows, sources := selection{spans: make([]span, 0, len(places))}, map[int32]int{}
+	for _, place := range places {
+		source, isUsed := sources[place.Batch]
+		if !isUsed {
+			source, sources[place.Batch], used = len(used), len(used), append(used, batches[place.Batch])
+		}
+		rows.add(source, int(place.Row), 1)
+	}
+	if len(used) == 1 {
+		return rows.fromBatch(mem, used[0])
+	}
+	pieces := make([]arrow.Array, len(used))
+	return BuildBatch(used[0].Schema(), int64(len(places)), func(column int) (arrow.Array, error) {
+		for i, batch := range used {
+			if batch.NumCols() != used[0].NumCols() {
+				return nil, fmt.Errorf("cannot take from batches of %d and %d columns", used[0].NumCols(), batch.NumCols())
+			}
+			pieces[i] = batch.Column(column)
+		}
+		taken, err := rows.fromSeveral(mem, pieces)
+		return taken, inColumn(used[0].ColumnName(column), err)
+	})
 }
 
 // ConcatBatches joins one or more batches with the same columns. The result has the first one's schema.

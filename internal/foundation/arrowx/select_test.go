@@ -106,6 +106,25 @@ func TestSelectionsOfRandomArrays(t *testing.T) {
 		got, err = arrowx.Concat(mem, pieces)
 		requireRows(t, want, got, err)
 
+		var batches []arrow.RecordBatch
+		var places []arrowx.Place
+		want = nil
+		for i, piece := range pieces {
+			batches = append(batches, array.NewRecordBatch(schema, []arrow.Array{piece}, int64(piece.Len())))
+			for range min(piece.Len(), 3) {
+				places = append(places, arrowx.Place{Batch: int32(i), Row: int32(rng.IntN(piece.Len()))})
+			}
+		}
+		rng.Shuffle(len(places), func(i, j int) { places[i], places[j] = places[j], places[i] })
+		places = places[:1+rng.IntN(len(places))]
+		for _, place := range places {
+			want = append(want, rowOf(pieces[place.Batch], int(place.Row)))
+		}
+		taken, err := arrowx.TakeAcross(mem, batches, places)
+		require.NoError(t, err)
+		requireRows(t, want, array.MakeFromData(taken.Column(0).Data()), nil)
+		taken.Release()
+
 		last := rowOf(values, values.Len()-1)
 		got, err = arrowx.Repeat(mem, last, 3)
 		requireRows(t, []arrow.Array{last, last, last}, got, err)

@@ -43,7 +43,7 @@ type Merger struct {
 	compared [2][]*schema.Field
 
 	window      []arrow.RecordBatch
-	addresses   []uint64
+	matches     []match
 	bytes       int64
 	ids, births []uint64
 	merged      Merged
@@ -52,7 +52,7 @@ type Merger struct {
 // match is a row of a window, and the row of the dataset that it stands for.
 type match struct {
 	address uint64
-	row     int32
+	arrowx.Place
 }
 
 // NewMerger starts a merger of rows that are equal to their matches in the key's columns.
@@ -102,7 +102,8 @@ func (m *Merger) Write(batch arrow.RecordBatch, addresses []uint64) error {
 		if address == NewRow {
 			inserted = append(inserted, int32(row))
 		} else if address != SkipRow {
-			matched, m.addresses = append(matched, int32(row)), append(m.addresses, address)
+			m.matches = append(m.matches, match{address, arrowx.Place{Batch: int32(len(m.window)), Row: int32(len(matched))}})
+			matched = append(matched, int32(row))
 		}
 	}
 	if m.merged.Inserted += int64(len(inserted)); len(inserted) > 0 {
@@ -139,49 +140,15 @@ func (m *Merger) take(batch arrow.RecordBatch, rows []int32) (arrow.RecordBatch,
 	return arrowx.TakeBatch(m.inserts.options.Allocator, batch, rows)
 }
 
+// flush writes those of the window's rows that differ from their matches, in the order of those.
 func (m *Merger) flush() error {
 	defer m.clearWindow()
-	if len(m.window) == 0 {
-		return nil
-	}
-	rows, err := arrowx.ConcatBatches(m.inserts.options.Allocator, m.window)
-	if err == nil {
-		defer rows.Release()
-		addresses := m.addresses
-		m.clearWindow()
-		return m.update(rows, addresses)
-	} else if !errors.Is(err, arrowx.ErrOverflow) {
-		return err
-	}
-	// Their dictionaries do not fit into one.
-	addresses := m.addresses
-	for _, rows := range m.window {
-		if err := m.update(rows, addresses[:rows.NumRows()]); err != nil {
-			return err
-		}
-		addresses = addresses[rows.NumRows():]
-	}
-	return nil
-}
-
-func (m *Merger) clearWindow() {
-	for _, rows := range m.window {
-		rows.Release()
-	}
-	m.window, m.addresses, m.bytes = nil, nil, 0
-}
-
-// update writes those of rows that differ from their matches, in the order of those.
-func (m *Merger) update(rows arrow.RecordBatch, addresses []uint64) error {
 	byAddress := func(a, b match) int { return cmp.Compare(a.address, b.address) }
-	equal := make([]match, len(addresses))
-	for row, address := range addresses {
-		equal[row] = match{address, int32(row)}
-	}
+	equal := m.matches
 	slices.SortFunc(equal, byAddress)
 	var changed []match
 	for _, columns := range m.compared {
-		same, different, err := m.compare(rows, equal, columns)
+		same, different, err := m.compare(equal, columns)
 		if err != nil {
 			return err
 		}
@@ -191,27 +158,52 @@ func (m *Merger) update(rows arrow.RecordBatch, addresses []uint64) error {
 		m.merged.Unchanged.Add(match.address)
 	}
 	slices.SortFunc(changed, byAddress)
+	for _, match := range changed {
+		m.merged.Updated.Add(match.address)
+	}
 	if err := m.noteLineage(changed); err != nil {
 		return err
 	}
 	return m.eachOld(changed, m.kept, func(old arrow.RecordBatch, matches []match) error {
-		indices := make([]int32, len(matches))
-		for i, match := range matches {
-			indices[i] = match.row
-			m.merged.Updated.Add(match.address)
-		}
-		given, err := arrowx.TakeBatch(m.updates.options.Allocator, rows, indices)
-		if err != nil {
-			return err
-		}
-		defer given.Release()
-		whole := arrowx.Beside(given, old)
-		defer whole.Release()
-		return m.updates.Write(whole)
+		return m.withGiven(m.window, old, matches, func(given, old arrow.RecordBatch, _ []match) error {
+			whole := arrowx.Beside(given, old)
+			defer whole.Release()
+			return m.updates.Write(whole)
+		})
 	})
 }
 
-func (m *Merger) compare(rows arrow.RecordBatch, matches []match, columns []*schema.Field) (same, different []match, err error) {
+func (m *Merger) clearWindow() {
+	for _, rows := range m.window {
+		rows.Release()
+	}
+	m.window, m.matches, m.bytes = nil, nil, 0
+}
+
+// withGiven hands on the window's rows for some old ones, in several parts if their dictionaries do not fit into one.
+func (m *Merger) withGiven(window []arrow.RecordBatch, old arrow.RecordBatch, matches []match, use func(given, old arrow.RecordBatch, matches []match) error) error {
+	places := make([]arrowx.Place, len(matches))
+	for i, match := range matches {
+		places[i] = match.Place
+	}
+	given, err := arrowx.TakeAcross(m.updates.options.Allocator, window, places)
+	if err == nil {
+		defer given.Release()
+		return use(given, old, matches)
+	} else if !errors.Is(err, arrowx.ErrOverflow) || len(matches) == 1 {
+		return err
+	}
+	half := len(matches) / 2
+	first, second := old.NewSlice(0, int64(half)), old.NewSlice(int64(half), old.NumRows())
+	defer first.Release()
+	defer second.Release()
+	if err := m.withGiven(window, first, matches[:half], use); err != nil {
+		return err
+	}
+	return m.withGiven(window, second, matches[half:], use)
+}
+
+func (m *Merger) compare(matches []match, columns []*schema.Field) (same, different []match, err error) {
 	if len(columns) == 0 || len(matches) == 0 {
 		return matches, nil, nil
 	} else if slices.ContainsFunc(columns, holdsBlob) { // a scan gives only the place of its bytes
@@ -219,15 +211,18 @@ func (m *Merger) compare(rows arrow.RecordBatch, matches []match, columns []*sch
 	}
 	compared := &schema.Schema{Fields: columns}
 	conformer, mem := NewConformer(compared), m.updates.options.Allocator
-	given := arrowx.Project(rows, compared.Names())
-	defer given.Release()
-	ours, err := conformer.Conform(mem, given)
-	if err != nil {
-		return nil, nil, err
+	window := make([]arrow.RecordBatch, len(m.window))
+	for i, rows := range m.window {
+		window[i] = arrowx.Project(rows, compared.Names())
+		defer window[i].Release()
 	}
-	defer ours.Release()
 	existing := slices.DeleteFunc(compared.Names(), func(name string) bool { return compared.Column(name).ID >= m.updates.plan.FirstNewField })
-	err = m.eachOld(matches, existing, func(old arrow.RecordBatch, matches []match) error {
+	divide := func(given, old arrow.RecordBatch, matches []match) error {
+		ours, err := conformer.Conform(mem, given)
+		if err != nil {
+			return err
+		}
+		defer ours.Release()
 		theirs, err := conformer.Conform(mem, old)
 		if err != nil {
 			return err
@@ -235,14 +230,15 @@ func (m *Merger) compare(rows arrow.RecordBatch, matches []match, columns []*sch
 		defer theirs.Release()
 		isEqual := rowkey.Equal(ours.Columns(), theirs.Columns())
 		for i, match := range matches {
-			if isEqual(int(match.row), i) {
+			if isEqual(i, i) {
 				same = append(same, match)
 			} else {
 				different = append(different, match)
 			}
 		}
 		return nil
-	})
+	}
+	err = m.eachOld(matches, existing, func(old arrow.RecordBatch, matches []match) error { return m.withGiven(window, old, matches, divide) })
 	return same, different, err
 }
 

@@ -252,3 +252,16 @@ func TestMergesRaceToCreateADataset(t *testing.T) {
 	requireScores(t, uri, 1, 10, 2, 21, 3, 30)
 	require.Len(t, filesIn(uri, "data"), 3)
 }
+
+func TestMergeOfDictionariesThatDoNotFitIntoOne(t *testing.T) {
+	labelled := func(prefix string, first int64) arrow.RecordBatch {
+		return generate("id: int64, label: dictionary<int8, string>", span(first, first+100), func(id int64) args {
+			return args{"id": id, "label": fmt.Sprint(prefix, id)}
+		})
+	}
+	// The table's labels are few, so that one batch of its rows meets both dictionaries.
+	uri := newURI(t)
+	mergeRows(t.Context(), t, uri, byID, generate("id: int64, label: dictionary<int8, string>", span(0, 200), func(id int64) args { return args{"id": id, "label": "old"} }))
+	require.Equal(t, []int64{0, 200, 0, 0}, mergeRows(t.Context(), t, uri, byID, labelled("new", 100), labelled("new", 0)))
+	require.Equal(t, []int64{0, 0, 0, 200}, mergeRows(t.Context(), t, uri, byID, labelled("new", 0), labelled("new", 100)))
+}

@@ -1,5 +1,5 @@
 // Package dataset reads folders of Parquet, Arrow IPC, JSON Lines, CSV or Lance files, and Lance datasets,
-// as one stream of Arrow record batches.
+// as one stream of Arrow record batches. It can also take each file of a folder for a row.
 //
 // [Open] finds the files and their Hive partitions. A [Scanner] adds columns and a filter, which skips
 // whole files by their partitions and Parquet row groups by their statistics. It either streams, through
@@ -98,7 +98,7 @@ func Open(ctx context.Context, uris []string, options Options) (*Dataset, error)
 	if found.Table != "" {
 		err = d.addTable(ctx, found.Table, options)
 	} else if len(found.Files) > 0 {
-		err = d.addFiles(found.Files, options)
+		err = d.addFiles(found.Files, found.Depth, options)
 	}
 	if err != nil {
 		return nil, err
@@ -116,6 +116,8 @@ func (o Options) check() error {
 		return failure.Invalid.Errorf("partitioning cannot be none and have declared keys")
 	case o.Schema == nil:
 		return nil
+	case o.Format == Files:
+		return failure.Invalid.Errorf("the format files has columns of its own, and takes no schema: cast them in a step")
 	}
 	for _, field := range o.Schema.Fields() {
 		if len(o.Schema.FieldIndices(field.Name)) > 1 {
@@ -125,7 +127,7 @@ func (o Options) check() error {
 	return nil
 }
 
-func (d *Dataset) addFiles(files []discover.File, options Options) (err error) {
+func (d *Dataset) addFiles(files []discover.File, depth int, options Options) (err error) {
 	if options.Version != 0 || options.Tag != "" {
 		return failure.Invalid.Errorf("only a Lance dataset has versions and tags, and %s is a plain %s file", files[0].URI, d.origin.format)
 	}
@@ -147,6 +149,14 @@ func (d *Dataset) addFiles(files []discover.File, options Options) (err error) {
 		d.members[i] = member{input: input{URI: file.URI, Size: file.Size, Stamp: file.Stamp}, modTime: file.ModTime, rows: file.Rows}
 		if partitions != nil {
 			d.members[i].partition, d.members[i].Partition = partitions[i], partitions[i].Values
+		}
+		if d.origin.format == Files {
+			d.members[i].Path, d.members[i].Modified = file.Below(depth), file.ModTime.UnixMicro()
+		}
+	}
+	for _, key := range d.partitions {
+		if d.origin.format == Files && fileSchema.HasField(key.Name) {
+			return failure.BadInput.Errorf("a folder is named %s=VALUE, and each file has a column %[1]q already: set partitioning to none, or rename the folder", key.Name)
 		}
 	}
 	return nil
@@ -187,7 +197,7 @@ func (d *Dataset) Only(keep func(Stamp) bool) *Dataset {
 	only := *d
 	only.members = nil
 	for _, m := range d.members {
-		stamp := Stamp{m.URI, m.Stamp}
+		stamp := Stamp{m.URI, m.state()}
 		if d.origin.table != nil {
 			stamp.Name = strconv.FormatUint(m.ID, 10)
 		}

@@ -19,6 +19,8 @@ const (
 	JSONL   Format = "jsonl"
 	CSV     Format = "csv"
 	Lance   Format = "lance" // a dataset, or standalone files
+	// Files gives a row for each file, with the columns path, size, modified and content.
+	Files Format = "files"
 )
 
 // decoder is the code behind an entry of package sourceformat.
@@ -36,6 +38,7 @@ var decoders = map[Format]decoder{
 	JSONL:   {open: textfile.OpenJSONL, unify: textfile.UnifyJSON},
 	CSV:     {open: textfile.OpenCSV, unify: textfile.UnifyCSV, untyped: arrow.BinaryTypes.String},
 	Lance:   {unify: arrowx.Unify}, // lanceio opens its own files
+	Files:   {unify: arrowx.Unify}, // many are read at once, by readFiles
 }
 
 func (f Format) traits() sourceformat.Format { return sourceformat.Named(string(f)) }

@@ -17,7 +17,7 @@ func TestEveryFormatIsComplete(t *testing.T) {
 	for _, name := range sourceformat.Names() {
 		f := Format(name)
 		require.NotNil(t, decoders[f].unify, "%s has no decoder", name)
-		require.Equal(t, f != Lance, decoders[f].open != nil, name)
+		require.Equal(t, f != Lance && f != Files, decoders[f].open != nil, name)
 		require.True(t, bytes.Contains(manual, []byte("`"+name+"`")), "the manual lacks %s", name)
 		for _, extension := range f.traits().Extensions {
 			require.Equal(t, name, sourceformat.OfExtension(extension).Name, "two formats have %s", extension)

@@ -27,6 +27,17 @@ type input struct {
 	Stamp     string      `json:"stamp"` // storage's for a file; for a fragment, a digest of the columns that are read
 	Deletions string      `json:"deletions,omitempty"`
 	Partition hive.Values `json:"partition,omitempty"`
+	// Path and Modified, in microseconds, are set where the file is a row.
+	Path     string `json:"path,omitempty"`
+	Modified int64  `json:"modified,omitempty"`
+}
+
+// state differs whenever a file's rows may. Where the file is a row, its path follows the source's folder.
+func (in input) state() string {
+	if in.Path == "" {
+		return in.Stamp
+	}
+	return fmt.Sprintf("%s-%x-%x", in.Stamp, strings.Count(in.Path, "/"), in.Modified/1e6)
 }
 
 // origin is what it takes to open an input.

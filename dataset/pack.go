@@ -5,8 +5,12 @@ import (
 	"math"
 )
 
-// maxFilesPerShard bounds a shard's JSON, and the time that it spends opening files.
-const maxFilesPerShard = 500
+const (
+	// maxFilesPerShard bounds a shard's JSON, and the time that it spends opening files.
+	maxFilesPerShard = 500
+	// maxFileRowsPerShard applies where each file is a row. They are opened many at once, and fewer would make a poor fragment.
+	maxFileRowsPerShard = 5000
+)
 
 // size measures units. As a limit, its zero fields do not apply.
 type size struct {
@@ -56,6 +60,10 @@ func (p *planner) pack(units []unit) []Shard {
 			weight += p.weigh(r.units)
 		}
 	}
+	maxFiles := maxFilesPerShard
+	if p.origin.format == Files {
+		maxFiles = maxFileRowsPerShard
+	}
 	var shards []Shard
 	for _, r := range runs {
 		groups := [][]unit{r.units}
@@ -69,7 +77,7 @@ func (p *planner) pack(units []unit) []Shard {
 				shards = append(shards, p.shardOf(group))
 				continue
 			}
-			for _, filled := range fill(group, limit) {
+			for _, filled := range fill(group, limit, maxFiles) {
 				shards = append(shards, p.shardOf(filled))
 			}
 		}
@@ -158,7 +166,7 @@ func (p *planner) balance(units []unit, count int) [][]unit {
 }
 
 // fill makes groups that stay within limit. It does not divide a file that fits into one.
-func fill(units []unit, limit size) [][]unit {
+func fill(units []unit, limit size, maxFiles int) [][]unit {
 	var groups [][]unit
 	var content size
 	start, files := 0, 0
@@ -175,7 +183,7 @@ func fill(units []unit, limit size) [][]unit {
 			}
 			files++
 		}
-		if i > start && (files > maxFilesPerShard || !limit.holds(content.plus(wanted))) {
+		if i > start && (files > maxFiles || !limit.holds(content.plus(wanted))) {
 			groups = append(groups, units[start:i])
 			start, files, content = i, 1, size{}
 		}

@@ -134,6 +134,13 @@ func (p *planner) checkInputs(ctx context.Context, surveys []*survey) error {
 		}
 		return p.origin.table.Check(ctx, columns)
 	}
+	if p.origin.format == Files {
+		for _, file := range surveys {
+			if err := p.query.checkSize(file.input); err != nil {
+				return err
+			}
+		}
+	}
 	if p.origin.format.isText() {
 		return nil // parsed straight to the dataset's types
 	}
@@ -155,7 +162,7 @@ func (p *planner) selectUnits(surveys []*survey) (units []unit, stats []Stats) {
 	for i, file := range surveys {
 		var parts []format.Part
 		parts, stats[i] = p.query.selectParts(file)
-		if file.bounds = nil; p.origin.table == nil && (countRows(parts) == 0 || file.Size == 0) {
+		if file.bounds = nil; p.origin.table == nil && (countRows(parts) == 0 || file.Size == 0 && p.origin.format != Files) {
 			continue
 		}
 		for _, part := range parts {
@@ -209,6 +216,10 @@ type counter struct {
 
 // count may stop once it has enough.
 func (c *counter) count(ctx context.Context, u *unit, enough int64) (rows int64, err error) {
+	if c.origin.format == Files {
+		c.progress()
+		return c.countFile(ctx, u.file.input)
+	}
 	if c.of != u.file {
 		c.close()
 		if c.file, err = c.origin.open(ctx, u.file.input); err != nil {

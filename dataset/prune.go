@@ -19,7 +19,9 @@ import (
 // columns have no types, and only the part of the filter that is about partition keys can be used.
 func (s *Scanner) prune() ([]member, error) {
 	d, keys := s.dataset, arrow.NewSchema(s.dataset.partitions, nil)
-	if !slices.ContainsFunc(s.selection().filterColumns(), keys.HasField) {
+	if d.origin.format == Files {
+		return s.pruneFiles()
+	} else if !slices.ContainsFunc(s.selection().filterColumns(), keys.HasField) {
 		return d.members, nil
 	}
 	filter := expr.Restrict(s.options.Filter, arrowx.FieldNames(keys))

@@ -40,6 +40,9 @@ type Reader struct {
 	piece  piece
 	file   *opened
 	cursor *cursor
+	// Where each file is a row: those that have been fetched, and the URIs of the current batch.
+	fetched   fileRows
+	batchURIs []string
 
 	mu            sync.Mutex
 	stats         Stats
@@ -73,8 +76,22 @@ func (r *Reader) Schema() *arrow.Schema {
 	return r.schema
 }
 
-// File returns the URI of the file that the current batch comes from, and "" in a Lance dataset.
-func (r *Reader) File() string { return r.piece.URI }
+// File returns the URI of the file that the current batch comes from. It is "" in a Lance dataset,
+// and for a batch of several [Files].
+func (r *Reader) File() string {
+	if len(r.batchURIs) > 1 {
+		return ""
+	}
+	return r.FileOf(0)
+}
+
+// FileOf returns the URI of the file that a row of the current batch comes from, and "" in a Lance dataset.
+func (r *Reader) FileOf(row int) string {
+	if row < len(r.batchURIs) {
+		return r.batchURIs[row]
+	}
+	return r.piece.URI
+}
 
 // Next advances to the next batch, and reports false at the end or after an error.
 func (r *Reader) Next() bool {
@@ -98,9 +115,14 @@ func (r *Reader) advance() error {
 		return r.finishPiece()
 	case r.file != nil:
 		return r.readBatch()
+	case len(r.fetched.uris) > 0:
+		r.takeFetched()
+		return nil
 	case isFull || len(r.scan.pieces) == 0:
 		r.stop()
 		return nil
+	case r.scan.origin.format == Files:
+		return r.fetchFiles()
 	}
 	r.piece, r.scan.pieces = r.scan.pieces[0], r.scan.pieces[1:]
 	return r.openPiece()
@@ -223,6 +245,7 @@ func (r *Reader) stop() {
 	r.isDone = true
 	r.dropBatch()
 	r.closePiece()
+	r.fetched.release()
 }
 
 func (r *Reader) count(stats Stats) {

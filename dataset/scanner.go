@@ -35,7 +35,7 @@ type ScanOptions struct {
 type Stats struct {
 	// FragmentsScanned counts the files that were opened, or the fragments of a Lance dataset.
 	FragmentsScanned int64 `json:"fragments_scanned"`
-	// FragmentsPruned counts the files that their partition values ruled out.
+	// FragmentsPruned counts the files that their partition values ruled out or, with [Files], their path, size or time.
 	FragmentsPruned int64 `json:"fragments_pruned"`
 	// RowGroupsSelected and RowGroupsSkipped add up to the row groups of the scanned Parquet files.
 	RowGroupsSelected int64 `json:"row_groups_selected"`
@@ -170,7 +170,7 @@ func (s *Scanner) Stamps() ([]Stamp, error) {
 	}
 	stamps := make([]Stamp, len(survivors))
 	for i, m := range survivors {
-		stamps[i] = Stamp{m.URI, m.Stamp}
+		stamps[i] = Stamp{m.URI, m.state()}
 		if table := s.dataset.origin.table; table != nil {
 			stamps[i] = Stamp{strconv.FormatUint(m.ID, 10), table.Fingerprint(m.ID, columns) + m.Deletions}
 		}
@@ -179,7 +179,7 @@ func (s *Scanner) Stamps() ([]Stamp, error) {
 }
 
 // Reader streams the rows in order. It does no I/O until it is asked for a batch or its schema,
-// and then has one file open at a time. It stops when ctx ends.
+// and then has one file open at a time, except with [Files]. It stops when ctx ends.
 func (s *Scanner) Reader(ctx context.Context) *Reader {
 	return newReader(ctx, func(ctx context.Context) (*scan, error) {
 		r, err := s.resolve(ctx)

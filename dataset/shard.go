@@ -155,6 +155,8 @@ func label(pieces []piece, f Format, isWhole bool) string {
 	first, last := pieces[0], pieces[len(pieces)-1]
 	var name string
 	switch {
+	case first.Path != "":
+		name = first.Path
 	case first.URI != "":
 		// Partitioned files often share their names.
 		segments := strings.Split(first.URI, "/")

@@ -53,6 +53,9 @@ func (f *opened) survey(ctx context.Context, options format.SurveyOptions, filte
 // survey opens a member, whose position among the surveyed ones is index, and closes it again.
 func (s *Scanner) survey(ctx context.Context, m member, index int, estimateRows bool) (*survey, error) {
 	d := s.dataset
+	if d.origin.format == Files {
+		return surveyFile(m), nil
+	}
 	file, err := d.origin.open(ctx, m.input)
 	if err != nil {
 		return nil, err
@@ -89,6 +92,9 @@ func addRows(a, b int64) int64 {
 
 // surveyAll reports the error of the first member that has one, however the goroutines ran.
 func (s *Scanner) surveyAll(ctx context.Context, members []member, estimateRows bool, progress func(done, total int)) ([]*survey, error) {
+	if s.dataset.origin.format == Files {
+		return surveyFiles(members), nil
+	}
 	var (
 		surveys = make([]*survey, len(members))
 		group   errgroup.Group

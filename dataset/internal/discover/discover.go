@@ -35,6 +35,10 @@ type Result struct {
 	Table   string   // the URI of a Lance dataset
 	Files   []File   // in path order, each once
 	Ignored []string // visible files that are not data
+	// Depth counts the names in the path of the source's folder: the deepest that holds all that the URIs can match.
+	Depth int
+
+	folder []string // of one URI
 }
 
 // File is a data file.
@@ -50,6 +54,14 @@ type File struct {
 	name   string
 	origin origin
 	order  string
+}
+
+// Below returns the file's path from the folder above it that has so many names.
+func (f File) Below(depth int) string {
+	if depth >= len(f.Folders) {
+		return f.name
+	}
+	return strings.Join(f.Folders[depth:], "/") + "/" + f.name
 }
 
 // origin is how a file came to be found, from the most deliberate way to the least.
@@ -93,7 +105,19 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 		}
 		return result, nil
 	}
-	return choose(files, options.Format, describe(uris))
+	result, err := choose(files, options.Format, describe(uris))
+	result.Depth = sharedDepth(results)
+	return result, err
+}
+
+func sharedDepth(results []Result) int {
+	shared := results[0].folder
+	for _, result := range results {
+		for len(shared) > len(result.folder) || !slices.Equal(shared, result.folder[:len(shared)]) {
+			shared = shared[:len(shared)-1]
+		}
+	}
+	return len(shared)
 }
 
 func (o Options) table(uri string, all []Result) (Result, error) {
@@ -122,17 +146,18 @@ func (o Options) resolve(ctx context.Context, given string) (Result, error) {
 		info, err := store.Stat(ctx, key)
 		if err == nil && (info.Size > 0 || o.IsLocal(uri) || path.Ext(key) != "") {
 			dir, _ := o.split(uri)
-			return Result{Files: []File{o.file(dir, names[:len(names)-1], info, named)}}, nil
+			return Result{Files: []File{o.file(dir, names[:len(names)-1], info, named)}, folder: names[:len(names)-1]}, nil
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Result{}, err
 		}
 	}
 	result, exists, err := o.folder(ctx, uri, names)
 	fixed := slices.IndexFunc(names, isPattern)
-	switch {
+	switch result.folder = names; {
 	case err != nil:
 		return Result{}, err
 	case !exists && fixed >= 0:
+		result.folder = names[:fixed]
 		result.Files, err = o.glob(ctx, o.join(root, path.Join(names[:fixed]...)), names[:fixed], names[fixed:])
 	case !exists && !o.AllowEmpty:
 		return Result{}, failure.BadInput.Errorf("no files match %s: it does not exist or is empty", given)

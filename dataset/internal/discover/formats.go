@@ -51,21 +51,30 @@ func (f File) isAsset() bool {
 	return f.origin != named && len(f.Folders) > 0 && assetFolder.MatchString(f.Folders[len(f.Folders)-1]) && assetName.MatchString(f.name)
 }
 
+// isInTable reports a file of a Lance dataset that lies within the source, as a pipeline's own target may.
+func (f File) isInTable() bool {
+	return f.origin != named && slices.ContainsFunc(f.Folders[f.Base:], func(name string) bool { return path.Ext(name) == ".lance" })
+}
+
 // choose settles the format and separates data from what merely lies beside it.
 func choose(files []File, format string, uris string) (Result, error) {
 	if slices.ContainsFunc(files, func(f File) bool { return !f.isAsset() }) {
 		files = slices.DeleteFunc(files, File.isAsset)
 	}
-	if format == "" {
+	if format == sourceformat.Files {
+		if files = slices.DeleteFunc(files, File.isInTable); len(files) == 0 {
+			return Result{}, failure.BadInput.Errorf("no files match %s, apart from those of Lance datasets", uris)
+		}
+	} else if format == "" {
 		var err error
 		if format, err = guessFormat(files, uris); err != nil {
 			return Result{}, err
 		}
 	}
-	hasFormatsName := slices.ContainsFunc(files, func(f File) bool { return sourceformat.OfExtension(f.extension()).Name == format })
-	result := Result{Format: format}
+	hasFormatsName := format != sourceformat.Files && slices.ContainsFunc(files, func(f File) bool { return sourceformat.OfExtension(f.extension()).Name == format })
+	result := Result{Format: format, Files: make([]File, 0, len(files))}
 	for _, file := range files {
-		if file.isData(format, hasFormatsName) {
+		if format == sourceformat.Files || file.isData(format, hasFormatsName) {
 			if err := file.checkName(); err != nil {
 				return Result{}, err
 			}
@@ -101,6 +110,8 @@ func (f File) isData(format string, hasFormatsName bool) bool {
 // mayBeData tells what is left in an emptied inbox, such as a README or an upload in progress, from a file to read or to refuse.
 func (f File) mayBeData(format string) bool {
 	switch {
+	case format == sourceformat.Files:
+		return !f.isInTable()
 	case f.isAsset() || f.origin != named && slices.Contains([]string{".tmp", ".part", ".partial"}, f.extension()):
 		return false
 	case format != "":

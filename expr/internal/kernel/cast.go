@@ -36,6 +36,8 @@ func Cast(from, to arrow.DataType, lenient bool) Func {
 			case !c.Rows.Has(i):
 			case convertRow(i):
 				converted.Set(i)
+			case !lenient && vector.IsText(to):
+				return nil, notUTF8(args[0], i, to)
 			case !lenient:
 				return nil, fmt.Errorf("cannot cast %s to %s", show(args[0], i), arrowx.FormatType(to))
 			}
@@ -45,6 +47,22 @@ func Cast(from, to arrow.DataType, lenient bool) Func {
 		}
 		return out, nil
 	}
+}
+
+// notUTF8 explains the one way in which a cast to text fails.
+func notUTF8(v *vector.Vector, row int, to arrow.DataType) error {
+	value, line := v.Bytes(row), 1
+	for len(value) > 0 {
+		r, width := utf8.DecodeRune(value)
+		if r == utf8.RuneError && width == 1 {
+			break
+		} else if r == '\n' {
+			line++
+		}
+		value = value[width:]
+	}
+	return fmt.Errorf("cannot cast %s to %s: byte %#x in line %d is not UTF-8 (save the text as UTF-8, or use TRY_CAST for null)",
+		show(v, row), arrowx.FormatType(to), value[:1], line)
 }
 
 func conversionFor(from, to arrow.DataType) conversion {

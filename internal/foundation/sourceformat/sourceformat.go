@@ -25,6 +25,12 @@ type Format struct {
 // Lance is the one format that may be a dataset as well as files.
 const Lance = "lance"
 
+// Files is the format in which each file is a row, whatever it holds.
+const Files = "files"
+
+// ContentColumn holds a file's bytes in that format.
+const ContentColumn = "content"
+
 // FileColumn is the column that every source of files offers: the URI of each row's file.
 const FileColumn = "_source_file"
 
@@ -34,6 +40,7 @@ var formats = []Format{
 	{Name: "jsonl", Extensions: []string{".jsonl", ".ndjson", ".jsonlines", ".json"}, WeakExtension: ".json", SpanUnit: "bytes", IsText: true, EstimatesRows: true},
 	{Name: "csv", Extensions: []string{".csv", ".tsv"}, IsText: true},
 	{Name: Lance, Extensions: []string{".lance"}, SpanUnit: "rows"},
+	{Name: Files},
 }
 
 // Named returns the zero Format for an unknown name.

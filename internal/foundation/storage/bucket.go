@@ -85,8 +85,10 @@ func objectInfo(key string, size int64, modTime time.Time, md5 []byte, as func(a
 	if version == "" {
 		version = fmt.Sprintf("%x-%x", modTime.UnixNano(), md5)
 	}
-	return Info{Key: key, Size: size, ModTime: modTime, Stamp: fmt.Sprintf("%x-%s", size, version)}
+	return Info{Key: key, Size: size, ModTime: modTime, Stamp: objectStamp(size, version)}
 }
+
+func objectStamp(size int64, version string) string { return fmt.Sprintf("%x-%s", size, version) }
 
 func versionOf(as func(any) bool) string {
 	for _, cloud := range clouds {

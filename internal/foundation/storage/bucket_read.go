@@ -89,6 +89,13 @@ type bucketReader struct {
 func (r *bucketReader) Size() int64  { return r.size }
 func (r *bucketReader) Close() error { return nil }
 
+func (r *bucketReader) Stamp() string {
+	if version := r.version.Load(); version != nil {
+		return objectStamp(r.size, *version)
+	}
+	return ""
+}
+
 // pin reports whether version is the one that this reader has seen so far,
 // so that ranges of two versions of an object are never mixed.
 func (r *bucketReader) pin(version string) bool {

@@ -144,6 +144,14 @@ type localReader struct {
 func (r *localReader) Size() int64  { return r.size }
 func (r *localReader) Close() error { return r.file.Close() }
 
+func (r *localReader) Stamp() string {
+	stat, err := r.file.Stat()
+	if err != nil {
+		return ""
+	}
+	return localInfo("", stat, false).Stamp
+}
+
 func (r *localReader) ReadAt(p []byte, offset int64) (int, error) {
 	if err := r.ctx.Err(); err != nil {
 		return 0, err

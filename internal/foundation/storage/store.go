@@ -68,6 +68,12 @@ type Reader interface {
 	Size() int64
 }
 
+// Stamped is a [Reader] that can vouch for what it has read, for less than [Store.Stat] costs.
+type Stamped interface {
+	// Stamp is [Info.Stamp] of the object that was read. Any other than the expected one proves nothing: ask Stat then.
+	Stamp() string
+}
+
 // Writer streams one object, which nobody sees until Commit.
 type Writer interface {
 	io.Writer

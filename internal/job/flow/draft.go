@@ -151,14 +151,20 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
 			len(ignored), cmp.Or(source.Format(), "data"), text.Shorten(strings.Join(ignored[:min(len(ignored), 3)], ", "), 500)))
 	}
-	if source.IsEmpty() {
-		return d, nil
+	if err := checkTargetIsApart(stage); err != nil || source.IsEmpty() {
+		return d, err
 	}
 	options, input, err := selection.scan(ctx, stage, source)
 	if err != nil {
 		return nil, err
 	}
-	if d.Scanner, err = cmp.Or(selection.Candidates, source).Preferring(selection.Types).Scanner(options); err != nil {
+	scanned := cmp.Or(selection.Candidates, source).Preferring(selection.Types)
+	if source.Format() == dataset.Files {
+		if options.Columns, input, err = usedColumns(ctx, stage, scanned, options, selection.Shape); err != nil {
+			return nil, err
+		}
+	}
+	if d.Scanner, err = scanned.Scanner(options); err != nil {
 		return nil, err
 	}
 	planned, err := d.Scanner.Plan(ctx, dataset.ShardOptions{

@@ -70,7 +70,7 @@ func TestAllowEmpty(t *testing.T) {
 		require.Error(t, err)
 		source, err := dataset.Open(t.Context(), []string{uri}, dataset.Options{AllowEmpty: true})
 		require.NoError(t, err)
-		require.True(t, source.IsEmpty(), uri)
+		require.Equal(t, []any{true, []string{uri}}, []any{source.IsEmpty(), source.EmptyURIs()})
 		_, err = source.Scanner(dataset.ScanOptions{})
 		requireFailure(t, err, failure.BadInput, "no files")
 	}

@@ -71,6 +71,7 @@ type Dataset struct {
 	partitions []arrow.Field
 	members    []member
 	ignored    []string
+	emptyURIs  []string
 	earlier    *arrow.Schema
 	preferred  map[string]arrow.DataType
 }
@@ -94,7 +95,8 @@ func Open(ctx context.Context, uris []string, options Options) (*Dataset, error)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataset{origin: origin{format: Format(found.Format), locator: locator, declared: options.Schema}, ignored: found.Ignored, earlier: options.Earlier}
+	d := &Dataset{origin: origin{format: Format(found.Format), locator: locator, declared: options.Schema}, earlier: options.Earlier}
+	d.ignored, d.emptyURIs = found.Ignored, found.Empty
 	if found.Table != "" {
 		err = d.addTable(ctx, found.Table, options)
 	} else if len(found.Files) > 0 {
@@ -190,6 +192,9 @@ func (d *Dataset) Ignored() []string { return slices.Clone(d.ignored) }
 
 // IsEmpty reports whether this is a list of files without any.
 func (d *Dataset) IsEmpty() bool { return d.origin.table == nil && len(d.members) == 0 }
+
+// EmptyURIs lists those that name no data, which only [Options.AllowEmpty] permits.
+func (d *Dataset) EmptyURIs() []string { return slices.Clone(d.emptyURIs) }
 
 // Only returns the dataset of the files or fragments that keep accepts. Its partition columns stay those of all files.
 // A fragment's stamp has no State.

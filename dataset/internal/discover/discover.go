@@ -35,6 +35,7 @@ type Result struct {
 	Table   string   // the URI of a Lance dataset
 	Files   []File   // in path order, each once
 	Ignored []string // visible files that are not data
+	Empty   []string // under AllowEmpty, the URIs without data
 	// Depth counts the names in the path of the source's folder: the deepest that holds all that the URIs can match.
 	Depth int
 
@@ -91,22 +92,25 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 		return Result{}, err
 	}
 	var files []File
-	for _, result := range results {
+	var empty []string
+	for i, result := range results {
 		if result.Table != "" {
 			return options.table(result.Table, results)
+		} else if options.AllowEmpty && !slices.ContainsFunc(result.Files, func(f File) bool { return f.mayBeData(options.Format) }) {
+			empty = append(empty, uris[i])
 		}
 		files = append(files, result.Files...)
 	}
 	files = distinct(files)
-	if options.AllowEmpty && !slices.ContainsFunc(files, func(f File) bool { return f.mayBeData(options.Format) }) {
-		result := Result{Format: options.Format}
+	if len(empty) == len(uris) {
+		result := Result{Format: options.Format, Empty: empty}
 		for _, file := range files {
 			result.Ignored = append(result.Ignored, file.URI)
 		}
 		return result, nil
 	}
 	result, err := choose(files, options.Format, describe(uris))
-	result.Depth = sharedDepth(results)
+	result.Empty, result.Depth = empty, sharedDepth(results)
 	return result, err
 }
 

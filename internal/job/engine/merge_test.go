@@ -116,6 +116,7 @@ func TestMergeDeletesMissingKeys(t *testing.T) {
 	require.EqualValues(t, 9, c.calls.Load())
 
 	_ = c.job(mergeStage(missing, "'steps': [{'filter': 'id < 0'}]")).fails("allow_mass_delete")
+	_ = c.job(stageOf("'uri': ['~/new', '~/mount']", "{'merge': {'key': ['id']"+missing+"}}")).fails(c.path("mount") + ", is empty")
 	c.remove("new")
 	_ = c.job(mergeStage(missing)).fails("allow_mass_delete")
 	c.run(mergeStage(allowed), "rows +0 ~0 -9 =0")
@@ -134,6 +135,9 @@ func TestMergeOfAChangeLog(t *testing.T) {
 	c.run(log, "files +1 ~0 -0 =2, rows +0 ~0 -0 =1")
 	require.False(t, c.run(log, "files +0 ~0 -0 =3, rows +0 ~0 -0 =0").Committed)
 	c.requireRows("id=1 n=12", "id=2 n=20", "id=3 n=30")
+
+	c.put("new/1.jsonl", "{'id': 1, 'n': 11}", "{'id': 4, 'n': 40}")
+	require.Contains(t, c.run(log, "files +0 ~1 -0 =2, rows +1 ~1 -0 =0").Warnings[0], "1.jsonl has changed and is merged again")
 
 	c.official("overwrite", nil, "{'id': 9}")
 	c.run(log, "files +0 ~3 -0 =0, rows +2 ~0 -0 =0")

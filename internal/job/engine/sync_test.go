@@ -183,7 +183,7 @@ func TestSyncGuardsAgainstMassDeletes(t *testing.T) {
 
 func TestSyncGuardsEachURI(t *testing.T) {
 	c, both := newSynced(t), stageOf("'uri': ['~/in', '~/mount/*']", "'sync'")
-	c.run(both, "files +0 ~0 -0 =2, rows +0 ~0 -0 =3")
+	require.Equal(t, []string{"no files match " + c.path("mount/*")}, c.run(both, "files +0 ~0 -0 =2, rows +0 ~0 -0 =3").Warnings)
 	c.put("mount/a.jsonl", "{'id': 4}")
 	c.run(both, "files +1 ~0 -0 =2, rows +1 ~0 -0 =3")
 	c.remove("mount")

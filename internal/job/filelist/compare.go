@@ -28,8 +28,8 @@ type Comparison struct {
 	Counts pipeline.FileCounts
 	// Known counts the files of the list, and Listed those of the source.
 	Known, Listed int
-	// Emptied is one of several URIs, all of whose files are to be removed, or "".
-	Emptied string
+	// Emptied are the source's URIs, all of whose files are to be removed.
+	Emptied []string
 	// RowsReplaced and RowsUnchanged are what a sync wrote for the changed and removed files, and for the others.
 	RowsReplaced, RowsUnchanged int64
 	// IsFirst is set if the table has no list, and IsRedo if the stage was edited or the table overwritten since it was written.
@@ -61,6 +61,7 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 	} else if source.Version() != 0 {
 		return nil, failure.Invalid.Errorf("%s is a Lance dataset, and only a source of files can be followed file by file; a merge without only_new_files can read it", stage.Read.URI[0])
 	}
+	var lastChanged, replayed string
 	c.Unread = source.Only(func(stamp dataset.Stamp) bool {
 		file, isKnown := known.files[stamp.Name]
 		delete(known.files, stamp.Name)
@@ -69,13 +70,18 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 			c.Counts.Added++
 		case len(c.Chain) > 0 && file.Stamp == stamp.State:
 			c.Counts.Unchanged, c.RowsUnchanged = c.Counts.Unchanged+1, c.RowsUnchanged+file.Rows
+			replayed = lastChanged
 			return false
 		default:
 			c.Counts.Changed, c.RowsReplaced = c.Counts.Changed+1, c.RowsReplaced+file.Rows
+			lastChanged = stamp.Name
 		}
 		c.Read = append(c.Read, File{URI: stamp.Name, Stamp: stamp.State})
 		return true
 	})
+	if replayed != "" && c.Owner.Mode == pipeline.ModeMerge {
+		c.Warnings = append(c.Warnings, replayed+" has changed and is merged again, so its rows replace those from the unchanged files after it")
+	}
 	if c.hasNewSource && c.Owner.Mode == pipeline.ModeSync {
 		if err := c.cede(ctx, table, known); err != nil {
 			return nil, err
@@ -88,8 +94,12 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 			c.Carried = append(c.Carried, File{URI: gone.URI, Rows: gone.Rows})
 		}
 	}
-	if len(stage.Read.URI) > 1 {
-		c.Emptied = emptied(stage.Read.URI, c.Removed, source)
+	for _, uri := range source.EmptyURIs() {
+		if slices.ContainsFunc(c.Removed, func(file string) bool { return names(uri, file) }) {
+			c.Emptied = append(c.Emptied, uri)
+		} else if removes && c.Listed > 0 {
+			c.Warnings = append(c.Warnings, "no files match "+uri)
+		}
 	}
 	return c, nil
 }
@@ -172,17 +182,6 @@ func (c *Comparison) rebuild(ctx context.Context, stage pipeline.Stage, table *l
 // names reports whether a URI of a source covers a file.
 func names(pattern, file string) bool {
 	return strings.HasPrefix(file+"/", pattern+"/") || doublestar.MatchUnvalidated(pattern, file) || doublestar.MatchUnvalidated(pattern+"/**", file)
-}
-
-// emptied returns the first URI of a source that has lost all its files, or "".
-func emptied(uris, removed []string, source *dataset.Dataset) string {
-	for _, pattern := range uris {
-		if slices.ContainsFunc(removed, func(file string) bool { return names(pattern, file) }) &&
-			source.Only(func(file dataset.Stamp) bool { return names(pattern, file.Name) }).IsEmpty() {
-			return pattern
-		}
-	}
-	return ""
 }
 
 var errFound = errors.New("found")

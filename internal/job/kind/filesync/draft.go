@@ -74,11 +74,10 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 }
 
 func refuseMassDelete(stage pipeline.Stage, c *filelist.Comparison) error {
-	if c.Emptied != "" {
-		stage.Read.URI = []string{c.Emptied}
+	if c.Emptied != nil {
+		stage.Read.URI = c.Emptied
 	}
-	err := mutation.RefuseMassDelete(stage, c.Listed == 0 || c.Emptied != "", c.Counts.Removed, int64(c.Known), "files")
-	if err != nil {
+	if err := mutation.RefuseMassDelete(stage, c.Listed == 0 || c.Emptied != nil, c.Counts.Removed, int64(c.Known), "files"); err != nil {
 		return fmt.Errorf("%w, or keep_removed for an inbox", err)
 	}
 	return nil

@@ -72,7 +72,8 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 		pin.AllowEmpty()
 	}
 	d, err := flow.DivideAt(ctx, pin, selection)
-	if err == nil && d.Source == nil && !options.AllowMassDelete {
+	if err == nil && len(d.Dataset.EmptyURIs()) > 0 && !options.AllowMassDelete {
+		stage.Read.URI = d.Dataset.EmptyURIs()
 		err = mutation.RefuseMassDelete(stage, true, 0, 0, "rows")
 	}
 	return d, err

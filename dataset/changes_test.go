@@ -41,15 +41,17 @@ func TestEarlierColumnsKeepTheirTypes(t *testing.T) {
 		`[{"code": "12", "price": 3, "untyped": 4, "day": "7", "extra": "x"}]`))
 
 	writeFile(t, filepath.Join(dir, "day=7", "b.csv"), "price\nfree\n")
-	job{uri: dir, open: earlier}.fails(t, failure.BadInput, `column "price" is string in `+filepath.Join(dir, "day=7", "b.csv"), "was float64")
+	job{uri: dir, open: earlier}.fails(t, failure.BadInput, filepath.Join(dir, "day=7", "b.csv")+`: line 2: "price": "free"`)
+	dir = writeFiles(t, "a.jsonl", `{"price": "free"}`)
+	job{uri: dir, open: earlier}.fails(t, failure.BadInput, `column "price" is string in `+filepath.Join(dir, "a.jsonl"), "was float64")
 }
 
 func TestPreferredTypes(t *testing.T) {
-	const fields = "code: large_string, n: int16, at: timestamp[ms, UTC], vector: fixed_size_list<float32, 2>, flag: string, day: date32"
-	preferred := schemaOf(t, strings.Replace(fields, "flag: string", "flag: bool", 1)+", absent: int8").Fields()
+	const fields = "code: large_string, n: int16, at: timestamp[ms, UTC], vector: fixed_size_list<float32, 2>, flag: bool, day: date32"
+	preferred := schemaOf(t, fields+", absent: int8").Fields()
 	for name, text := range map[string]string{
-		"a.csv":   "code,n,at,vector,flag\n12,,2026-01-01T00:00:00Z,\"[0.1, 2]\",maybe\n",
-		"a.jsonl": `{"code": "12", "n": null, "at": "2026-01-01T00:00:00Z", "vector": [0.1, 2], "flag": "maybe"}`,
+		"a.csv":   "code,n,at,vector,flag\n12,,2026-01-01T00:00:00Z,\"[0.1, 2]\",\n",
+		"a.jsonl": `{"code": "12", "n": null, "at": "2026-01-01T00:00:00Z", "vector": [0.1, 2], "flag": null}`,
 	} {
 		source, err := dataset.Open(t.Context(), []string{writeFiles(t, "day=2026-01-02/"+name, text)}, dataset.Options{})
 		require.NoError(t, err)
@@ -59,7 +61,7 @@ func TestPreferredTypes(t *testing.T) {
 		require.NoError(t, err)
 		got, err := job{}.tryRead(t.Context(), t, plan)
 		require.NoError(t, err)
-		arrowtest.RequireSame(t, tableOf(t, fields, `[{"code": "12", "at": "2026-01-01T00:00:00Z", "vector": [0.1, 2], "flag": "maybe", "day": "2026-01-02"}]`), got)
+		arrowtest.RequireSame(t, tableOf(t, fields, `[{"code": "12", "at": "2026-01-01T00:00:00Z", "vector": [0.1, 2], "day": "2026-01-02"}]`), got)
 	}
 }
 

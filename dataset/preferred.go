@@ -47,13 +47,10 @@ func (d *Dataset) pathsFit(key arrow.Field) bool {
 
 // mayParse reports whether text whose sample has one type is worth parsing to another. Each value is checked then.
 func (f Format) mayParse(inferred, wanted arrow.DataType) bool {
-	unified, ok := decoders[f].unify(wanted, inferred)
-	switch id := wanted.ID(); {
-	case ok && arrowx.SameType(unified, wanted), f == CSV && literal.IsText(wanted):
-		return true
-	case inferred.ID() == arrow.STRING: // dates in JSON, or JSON in a cell
-		_, isNested := wanted.(arrow.NestedType)
-		return id != arrow.BOOL && !arrow.IsInteger(id) && !arrow.IsFloating(id) && (f == CSV || !isNested)
+	if unified, ok := decoders[f].unify(wanted, inferred); f == CSV || ok && arrowx.SameType(unified, wanted) {
+		return true // a cell has no type of its own, and parsing finds the line that is at fault
+	} else if inferred.ID() == arrow.STRING { // as a date is in JSON
+		return literal.Supports(wanted) && wanted.ID() != arrow.BOOL && !arrow.IsInteger(wanted.ID()) && !arrow.IsFloating(wanted.ID())
 	}
 	return arrowx.Castable(inferred, wanted)
 }

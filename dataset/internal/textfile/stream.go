@@ -169,5 +169,5 @@ func misfit(path string, err error, declared bool) error {
 	if declared {
 		return fmt.Errorf("%q: %w", path, err)
 	}
-	return fmt.Errorf("%q: %w; the type was inferred from earlier rows, so declare a schema", path, err)
+	return fmt.Errorf("%q: %w; the type was inferred from earlier rows, so correct the value or declare a schema", path, err)
 }

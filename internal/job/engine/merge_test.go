@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -72,8 +73,11 @@ func TestMergeReadsTextInTheTablesTypes(t *testing.T) {
 	require.Empty(t, c.run(mergeStage(""), "rows +1 ~0 -0 =0").Warnings)
 	c.put("new/a.csv", "id,zip,price,day")
 	c.run(mergeStage(""), "rows +0 ~0 -0 =0")
+	require.NoError(t, os.Truncate(c.path("new/a.csv"), 0))
+	c.run(mergeStage("", "'steps': [{'filter': 'price > 0'}]"), "rows +0 ~0 -0 =0")
+	_ = c.job(mergeStage(", 'delete_missing': true")).fails("allow_mass_delete")
 	c.put("new/a.csv", "id,price", "12,free")
-	requireKind(t, failure.BadInput, c.job(mergeStage("")).fails(`column "price" is string in the rows of `+c.path("new/a.csv")))
+	requireKind(t, failure.BadInput, c.job(mergeStage("")).fails(c.path("new/a.csv")+`: line 2: "price": "free"`))
 
 	// A step that makes the column gets what the file has.
 	c.put("new/a.csv", "id,zip", "12,123")

@@ -14,6 +14,7 @@ import (
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
@@ -122,6 +123,8 @@ type Selection struct {
 	// Shape applies to files too, and Types to them alone: see [dataset.Dataset.Preferring].
 	Shape Shape
 	Types []arrow.Field
+	// AllowBlank takes text files without a byte, which show no columns, for no files.
+	AllowBlank bool
 }
 
 // DivideAt is [Divide] at a pin. It warns if the source has moved on from that.
@@ -151,7 +154,7 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
 			len(ignored), cmp.Or(source.Format(), "data"), text.Shorten(strings.Join(ignored[:min(len(ignored), 3)], ", "), 500)))
 	}
-	if err := checkTargetIsApart(stage); err != nil || source.IsEmpty() {
+	if err := checkTargetIsApart(stage); err != nil || source.IsEmpty() || selection.AllowBlank && isBlank(source) {
 		return d, err
 	}
 	options, input, err := selection.scan(ctx, stage, source)
@@ -189,6 +192,11 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	}
 	d.Input, d.Rows = arrowx.MarshalSchema(input), d.program.Schema()
 	return d, d.recordInput()
+}
+
+func isBlank(source *dataset.Dataset) bool {
+	hasBytes := func(file dataset.Fragment) bool { return file.Size > 0 }
+	return sourceformat.Named(string(source.Format())).IsText && !slices.ContainsFunc(source.Fragments(), hasBytes)
 }
 
 // scan says what to read. For a Lance dataset it returns the input of the steps too.

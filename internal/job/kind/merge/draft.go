@@ -71,6 +71,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	if options.DeleteMissing {
 		pin.AllowEmpty()
 	}
+	selection.AllowBlank = true
 	d, err := flow.DivideAt(ctx, pin, selection)
 	if err == nil && len(d.Dataset.EmptyURIs()) > 0 && !options.AllowMassDelete {
 		stage.Read.URI = d.Dataset.EmptyURIs()

@@ -35,11 +35,21 @@ type Map struct {
 	Concurrency int `json:"concurrency,omitempty"`
 	// Timeout limits one call. The default is ten minutes.
 	Timeout Duration `json:"timeout,omitempty"`
+	// Retry says how a call that fails is made again, before the shard or a row is given up.
+	Retry Retry `json:"retry,omitzero"`
 	// OnError is [OnErrorFail], the default, or [OnErrorSkip].
 	OnError string `json:"on_error,omitempty"`
 	// ErrorColumn, in place of OnError, keeps a row that fails, with null outputs and the cause in a string column
 	// of this name. The column is null in the other rows, and is written whether or not write.columns lists it.
 	ErrorColumn string `json:"error_column,omitempty"`
+}
+
+// Retry repeats a transform's call in place. A permanent error is not repeated, and a request to wait uses no attempt.
+type Retry struct {
+	// Attempts is how often a call is made, so 1 turns retries off. The default is 4.
+	Attempts int `json:"attempts,omitempty"`
+	// Backoff is the first pause, give or take a quarter. Each is twice the last, up to a minute. The default is 250ms.
+	Backoff Duration `json:"backoff,omitempty"`
 }
 
 // The values of [Map.OnError].

@@ -14,16 +14,18 @@ code, can damage the stream of results. Import it before anything that prints.
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-__all__ = ["PARAMS", "ROW_ID", "SHARD_ID", "VERSION", "PermanentError", "serve"]
+__all__ = ["PARAMS", "ROW_ID", "SHARD_ID", "VERSION", "PermanentError", "RetryLater", "serve"]
 
 ROW_ID = "__source_row_id"
 SHARD_ID = "__shard_id"
@@ -37,6 +39,20 @@ VERSION: str = os.environ.get("LANCEFLOW_TRANSFORM_VERSION", "")
 
 class PermanentError(Exception):
     """An error that a retry cannot cure. Raise it to fail the stage at once."""
+
+
+class RetryLater(Exception):
+    """Raise it to get the same batch again after a wait, as a rate limit asks. It uses no attempt, and never makes a bad row.
+
+    Seconds may be a Retry-After header's text. If it is no positive number, the step's backoff applies.
+    """
+
+    seconds = 0.0
+
+    def __init__(self, seconds: float | str | timedelta | None = None, message: str = "") -> None:
+        super().__init__(message or "asked to wait")
+        with contextlib.suppress(TypeError, ValueError):
+            self.seconds = seconds.total_seconds() if isinstance(seconds, timedelta) else float(seconds or 0)
 
 
 def _take_over_streams() -> tuple[BinaryIO, BinaryIO]:
@@ -83,13 +99,16 @@ class _WrongResult(Exception):
 
 
 def _report(error: Exception) -> pa.RecordBatch:
+    message = f"{type(error).__name__}: {error}"[:1000]
     if isinstance(error, _WrongResult):
-        message, severity = str(error), "contract"
+        message, metadata = str(error)[:4000], {"lanceflow.severity": "contract"}
+    elif isinstance(error, RetryLater):
+        metadata = {"lanceflow.retry_after": f"{error.seconds:.6f}"}
     else:
-        traceback.print_exception(error)
-        message, severity = f"{type(error).__name__}: {error}", "permanent" if isinstance(error, PermanentError) else "passing"
-    metadata = {"lanceflow.error": message[:4000].encode(errors="replace"), "lanceflow.severity": severity}
-    return pa.record_batch([], schema=pa.schema([], metadata=metadata))
+        # The traceback is not printed: the worker shows one, however often the call is repeated.
+        message += "\n" + "".join(traceback.format_exception(error)).rstrip()[-3000:]
+        metadata = {"lanceflow.severity": "permanent" if isinstance(error, PermanentError) else "passing"}
+    return pa.record_batch([], schema=pa.schema([], metadata={"lanceflow.error": message.encode(errors="replace"), **metadata}))
 
 
 def _to_batch(result: Any, declared: pa.Schema) -> pa.RecordBatch:

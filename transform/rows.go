@@ -14,6 +14,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/job/steps/fatal"
+	"github.com/lanceflow/lanceflow/internal/job/steps/memo"
 )
 
 // ErrDrop leaves a row out when a function given to [Rows] or [Expand] returns it. It is not a failure.
@@ -23,7 +24,7 @@ var ErrDrop = errors.New("drop this row")
 //
 // In and Out are structs whose fields name columns with tags, as in `arrow:"caption"`, following [arreflect].
 // Every field of In must be one of the step's inputs or a hidden column. A null arrives as the zero value,
-// so use a pointer to tell the two apart, or to return a null.
+// so use a pointer to tell the two apart, or to return a null. After an error, a worker's retry goes on from the row that failed.
 func Rows[In, Out any](fn func(ctx context.Context, row In) (Out, error)) Func {
 	return overRows(func(ctx context.Context, row In, results []Out) ([]Out, error) {
 		result, err := fn(ctx, row)
@@ -40,21 +41,26 @@ func Expand[In, Out any](fn func(ctx context.Context, row In) ([]Out, error)) Fu
 }
 
 func overRows[In, Out any](appendResults func(context.Context, In, []Out) ([]Out, error)) Func {
+	owner := new(memo.Owner)
 	return func(ctx context.Context, batch arrow.RecordBatch) (arrow.RecordBatch, error) {
 		rows, err := decodeRows[In](batch)
 		if err != nil {
 			return nil, err
 		}
+		earlier := memo.Open[Out](ctx, owner, batch)
 		results, sources := make([]Out, 0, len(rows)), make([]int32, 0, len(rows))
 		for i, row := range rows {
-			if ctx.Err() != nil {
-				return nil, context.Cause(ctx)
+			var extended []Out
+			if known, found := earlier.Results(i); found {
+				extended, err = append(results, known...), nil
+			} else if err = context.Cause(ctx); err == nil {
+				extended, err = appendResults(ctx, row, results)
 			}
-			extended, err := appendResults(ctx, row, results)
 			if errors.Is(err, ErrDrop) {
 				continue
 			}
 			if err != nil {
+				earlier.Save(i, results, sources)
 				return nil, err
 			}
 			for results = extended; len(sources) < len(results); {

@@ -11,11 +11,13 @@ import (
 	"encoding/json"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/steps/child"
+	"github.com/lanceflow/lanceflow/internal/job/steps/later"
 )
 
 // The two uint64 columns that follow a step's inputs in every batch. Neither is ever stored.
@@ -83,5 +85,9 @@ func (Setup) isTransform()   {}
 func (command) isTransform() {}
 
 // Permanent marks an error that a retry cannot cure, so that the stage fails at once. Nil stays nil.
-// Under on_error: skip, the rows that cause it are skipped like any others.
+// Under on_error: skip or an error_column, the rows that cause it are bad rows like any others.
 func Permanent(err error) error { return failure.Transform.Wrap(err) }
+
+// RetryAfter returns an error that asks for the same call again after a wait, as a rate limit does. It uses no attempt,
+// and never makes a bad row. Err says why, and may be nil. Without a positive wait, the step's backoff applies.
+func RetryAfter(err error, wait time.Duration) error { return later.Mark(err, wait) }

@@ -114,7 +114,7 @@ func TestDigestIgnoresSpellingAndTuning(t *testing.T) {
 	// Ledgers hold these digests. If this one changes, unfinished jobs can no longer continue.
 	require.Equal(t, "5a142e0156903075fb2d478353d6233e", plain)
 	require.Equal(t, plain, digest("'uri': ['file:///a/'], 'ignore_hidden': true, 'partitioning': 'hive'", "", "'uri': '/b/', 'mode': 'create', 'format': 'lance'"))
-	require.Equal(t, plain, digest("'uri': '/a', 'batch_size': 1, 'num_shards': 2", ", 'concurrency': 2, 'timeout': '1s'", "'uri': '/b', 'io': {'upload_concurrency': 1}"))
+	require.Equal(t, plain, digest("'uri': '/a', 'batch_size': 1, 'num_shards': 2", ", 'concurrency': 2, 'timeout': '1s', 'retry': {'attempts': 9, 'backoff': '2s'}", "'uri': '/b', 'io': {'upload_concurrency': 1}"))
 	require.NotEqual(t, plain, digest("'uri': '/a', 'max_rows': 1", "", "'uri': '/b'"))
 	require.NotEqual(t, plain, digest("'uri': '/a'", ", 'version': 2", "'uri': '/b'"))
 	require.NotEqual(t, plain, digest("'uri': '/a'", ", 'params': {'a': 1}", "'uri': '/b'"))

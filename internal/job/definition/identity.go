@@ -27,7 +27,7 @@ func UntunedSteps(steps []pipeline.Step) []pipeline.Step {
 	for i, step := range steps {
 		if step.Map != nil {
 			call := *step.Map
-			call.BatchSize, call.Concurrency, call.Timeout, call.OnError = 0, 0, 0, ""
+			call.BatchSize, call.Concurrency, call.Timeout, call.OnError, call.Retry = 0, 0, 0, "", pipeline.Retry{}
 			step.Map = &call
 		}
 		untuned[i] = step

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
-	"github.com/lanceflow/lanceflow/internal/job/steps/child"
 	"github.com/lanceflow/lanceflow/internal/job/steps/fatal"
 )
 
@@ -26,18 +24,6 @@ func (a answer) Release() {
 	if a.outputs != nil {
 		a.outputs.Release()
 	}
-}
-
-// ask makes one call, and says how long the transform took over it.
-func (m *mapper) ask(input arrow.RecordBatch, expectErrors bool) (result answer, spent time.Duration, err error) {
-	spent, err = m.model.do(m.run.ctx, child.Call{
-		Batch: input, Processes: m.call.Concurrency, Timeout: m.call.Timeout, KeepAfterError: expectErrors,
-		Accept: func(reply arrow.RecordBatch) (err error) {
-			result, err = m.accept(input, reply)
-			return err
-		},
-	})
-	return result, spent, err
 }
 
 func (m *mapper) accept(input, reply arrow.RecordBatch) (answer, error) {

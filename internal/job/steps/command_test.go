@@ -153,7 +153,7 @@ func TestFailuresOfChildrenSayWhich(t *testing.T) {
 	}{
 		"exception":  {byHand(t, `1 / 0`), "", "", []string{"crashed", "exit status 1", "ZeroDivisionError", "Traceback"}},
 		"signal":     {byHand(t, warn+`os.kill(os.getpid(), 9)`), "", "", []string{"crashed", "signal: killed", "last words"}},
-		"early exit": {byHand(t, `if writer: writer.close(); sys.exit()`), "", "", []string{"exited without replying"}},
+		"early exit": {byHand(t, `if 2 in xs: writer and writer.close(); sys.exit()`), "", "", []string{"exited without replying"}},
 		"half a reply": {byHand(t, `sys.stdout.buffer.write(out.schema.serialize()[:30]); os._exit(3)`), "", "",
 			[]string{"crashed", "exit status 3"}},
 		"hang": {transform.Command([]string{"sh", "-c", "echo last words >&2; exec cat 3>&1 >/dev/null"}, ""), `"timeout": "1s"`, "",
@@ -172,7 +172,7 @@ func TestFailuresOfChildrenSayWhich(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := workerWith(t, c.f)
-			requireFailure(t, w.failure(mapToY(`"batch_size": 2, `+c.settings), w.counting(0, 6, 6)), c.kind, c.phrases...)
+			requireFailure(t, w.failure(mapToY(`"batch_size": 2, "retry": {"attempts": 1}, `+c.settings), w.counting(0, 6, 6)), c.kind, c.phrases...)
 		})
 	}
 }
@@ -224,10 +224,10 @@ func TestAChildSeesNearlyEqualDictionaries(t *testing.T) {
 
 func TestSkipSurvivesCrashes(t *testing.T) {
 	w := workerWith(t, byHand(t, `assert 2 not in xs, "corrupt image"`))
-	rows, report, err := w.run(skipping, w.counting(0, 4, 4), steps.RunOptions{})
+	rows, report, err := w.run(mapToY(`"on_error": "skip", "retry": {"attempts": 1}`), w.counting(0, 4, 4), steps.RunOptions{})
 	require.NoError(t, err)
 	require.Equal(t, []string{"0 0", "1 1", "3 3"}, rows)
-	require.Equal(t, []string{`transform "f", shard 0, row 2: crashed without replying (exit status 1): AssertionError: corrupt image`}, report.FirstErrors)
+	require.Equal(t, []string{`transform "f", shard 0, row 2 (x=2): crashed without replying (exit status 1): AssertionError: corrupt image`}, report.FirstErrors)
 }
 
 func TestAChildMayExitBetweenBatches(t *testing.T) {

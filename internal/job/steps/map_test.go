@@ -233,8 +233,8 @@ func TestFailuresOfGoTransforms(t *testing.T) {
 				return yRow{}, nil
 			}))
 			began := time.Now()
-			requireFailure(t, w.failure(mapToY(`"batch_size": 10, "concurrency": 2`), w.counting(0, 500, 33)), c.kind, problem)
-			require.Less(t, time.Since(began), 11*time.Minute)
+			requireFailure(t, w.failure(mapToY(`"batch_size": 10, "concurrency": 2, "retry": {"attempts": 2}`), w.counting(0, 500, 33)), c.kind, problem)
+			require.Less(t, time.Since(began), 21*time.Minute)
 			time.Sleep(time.Hour)
 		})
 	}

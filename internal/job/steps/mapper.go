@@ -40,6 +40,10 @@ type mapper struct {
 	callers  int
 	verdicts []verdict
 
+	// isDoomed is set once a task has failed, and err once this step or a later one has returned an error.
+	isDoomed atomic.Bool
+	err      error
+
 	// For a step that tolerates bad rows.
 	failedAlone atomic.Int64
 	succeeded   atomic.Bool
@@ -53,6 +57,7 @@ type task struct {
 	done     chan struct{} // closed once the fields below are set
 	answer   answer
 	problems map[int32]error // why rows failed
+	failure  blame
 }
 
 func (t *task) Release() {
@@ -68,7 +73,8 @@ func newMapper(r *run, o *op, model *model, next receiver) *mapper {
 	return &mapper{op: o, run: r, model: model, next: next, schema: r.schemaOf(o.fields), carried: r.schemaOf(carried), queue: queue}
 }
 
-func (m *mapper) receive(c chunk) error {
+func (m *mapper) receive(c chunk) (err error) {
+	defer func() { m.err = err }()
 	m.through = c.through
 	for start := int64(0); c.rows != nil && start < c.rows.NumRows(); {
 		end := min(c.rows.NumRows(), start+int64(m.call.BatchRows)-m.pendingRows)
@@ -165,23 +171,21 @@ func strictlyAscending(ids []uint64) bool {
 	return true
 }
 
-// serve makes calls until the run ends. The first failure ends it.
+// serve makes calls until the run ends or a task fails. The tasks before that one still finish, so that their output is saved.
 func (m *mapper) serve() {
-	for m.run.ctx.Err() == nil {
+	for m.run.ctx.Err() == nil && !m.isDoomed.Load() {
 		select {
 		case t := <-m.queue:
-			var err error
 			if m.call.ToleratesBadRows() {
-				t.answer, t.problems, err = m.askSkipping(t.input)
+				t.answer, t.problems, t.failure.err = m.askSkipping(t.input)
 			} else {
-				t.answer, _, err = m.ask(t.input, false)
+				t.answer, t.failure = m.askOrBlame(t.input)
 			}
-			if err == nil && m.call.ErrorColumn != "" {
-				t.answer, err = m.withFailedRows(t.answer, t.problems)
+			if t.failure.err == nil && m.call.ErrorColumn != "" {
+				t.answer, t.failure.err = m.withFailedRows(t.answer, t.problems)
 			}
-			if err != nil {
-				m.run.fail(fmt.Errorf("%s: %w", m.label, err))
-				return
+			if t.failure.err != nil {
+				m.isDoomed.Store(true)
 			}
 			close(t.done)
 		case <-m.run.ctx.Done():
@@ -206,21 +210,27 @@ func (m *mapper) collect(limit int) error {
 			}
 		}
 		m.window = slices.Delete(m.window, 0, 1)
-		if err := m.forward(t); err != nil {
+		err := m.forward(t)
+		if err == nil && t.failure.err != nil {
+			err = m.explain(t)
+		}
+		if t.Release(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// forward joins a task's outputs to the rows that they came from.
+// forward joins a task's outputs to the rows that they came from. A task that failed has those of the rows before the blamed ones.
 func (m *mapper) forward(t *task) error {
-	defer t.Release()
 	places, sources := positions(t.carried), t.answer.sources
+	if first := t.failure.first; t.failure.err != nil && first < len(places) {
+		places, t.through = places[:first], places[first]
+	}
 	for i, position := range places {
 		v := verdict{position: position}
 		if err := t.problems[int32(i)]; err != nil {
-			v.problem = describeSkip(m.call.Transform, m.run.ShardID, rowIDs(t.input)[i], err)
+			v.problem = fmt.Sprintf("transform %q, shard %d, %s: %s", m.call.Transform, m.run.ShardID, m.nameRow(t, i), causeOf(err))
 		}
 		m.verdicts = append(m.verdicts, v)
 	}
@@ -271,7 +281,8 @@ func fitting(carried arrow.RecordBatch, sources []int32) int {
 }
 
 // finish passes on everything that is left, after the last chunk.
-func (m *mapper) finish() error {
+func (m *mapper) finish() (err error) {
+	defer func() { m.err = err }()
 	if m.pendingRows > 0 {
 		if err := m.send(m.through); err != nil {
 			return err
@@ -285,7 +296,7 @@ func (m *mapper) release() {
 	releaseAll(m.pending)
 	releaseAll(m.window)
 	// The user is about to repair the program, and warm processes would go on running the old one.
-	_, permanent := failure.KindOf(context.Cause(m.run.ctx))
+	_, permanent := failure.KindOf(m.err)
 	if permanent || m.failedAlone.Load() > 0 && m.model.health.goodRow() == nil {
 		m.model.retire()
 	}

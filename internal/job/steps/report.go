@@ -101,10 +101,6 @@ type verdict struct {
 	problem  string // empty if the row was accepted
 }
 
-func describeSkip(transform string, shard int, id uint64, err error) string {
-	return fmt.Sprintf("transform %q, shard %d, row %d: %s", transform, shard, id, causeOf(err))
-}
-
 // causeOf returns an error's first line, as valid text that is never empty.
 func causeOf(err error) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")

@@ -29,6 +29,8 @@ type RunOptions struct {
 	// NoRepeats fails a transform that returns a row twice.
 	NoRepeats bool
 	Allocator memory.Allocator
+	// File, if set, returns the file that the input's current batch comes from, or "". It serves to name a bad row.
+	File func() string
 	// Progress, if set, is called between emits whenever what has been emitted is exactly the whole output
 	// of the first done.RowsIn input rows. Done covers those rows and no others. An error ends the run.
 	Progress func(done Report) error
@@ -47,11 +49,12 @@ type receiver func(chunk) error
 type run struct {
 	RunOptions
 	ctx       context.Context
-	fail      context.CancelCauseFunc
+	cancel    context.CancelFunc
 	callers   sync.WaitGroup
 	hidden    []arrow.Field // follow every step's own columns
 	mappers   []*mapper
 	bytesRead atomic.Int64 // by read_blob
+	files     []fileStart
 
 	output *arrow.Schema
 	emit   func(arrow.RecordBatch) error
@@ -63,8 +66,8 @@ type run struct {
 func (rt *Runtime) Run(ctx context.Context, program *Program, in array.RecordReader, options RunOptions, emit func(arrow.RecordBatch) error) (Report, error) {
 	r := &run{RunOptions: options, emit: emit, output: program.output}
 	r.Allocator = arrowx.OrDefault(r.Allocator)
-	r.ctx, r.fail = context.WithCancelCause(context.WithValue(ctx, bytesReadKey{}, &r.bytesRead))
-	defer r.close()
+	r.ctx, r.cancel = context.WithCancel(context.WithValue(ctx, bytesReadKey{}, &r.bytesRead))
+	defer r.close(rt)
 	if r.RowIDs {
 		r.hidden = append(r.hidden, rowIDField)
 		metadata := program.output.Metadata()
@@ -78,23 +81,26 @@ func (rt *Runtime) Run(ctx context.Context, program *Program, in array.RecordRea
 		return Report{}, err
 	}
 
-	source := r.schemaOf(program.source)
-	var read uint64
+	err = r.read(first, in, r.schemaOf(program.source))
+	// After a failure, the steps beyond it still finish what they hold, which the steps before it were paid for.
+	for i, m := range r.mappers {
+		if r.ctx.Err() == nil && !slices.ContainsFunc(r.mappers[i:], func(m *mapper) bool { return m.err != nil }) {
+			err = cmp.Or(err, m.finish())
+		}
+	}
+	return r.report, cmp.Or(context.Cause(r.ctx), err)
+}
+
+func (r *run) read(first receiver, in array.RecordReader, schema *arrow.Schema) error {
+	var position uint64
 	for r.ctx.Err() == nil && in.Next() {
-		if err := r.feed(first, in.RecordBatch(), source, read); err != nil {
-			return r.report, err
+		r.noteFile(position)
+		if err := r.feed(first, in.RecordBatch(), schema, position); err != nil {
+			return err
 		}
-		read += uint64(in.RecordBatch().NumRows())
+		position += uint64(in.RecordBatch().NumRows())
 	}
-	if err := cmp.Or(context.Cause(r.ctx), in.Err()); err != nil {
-		return r.report, err
-	}
-	for _, m := range r.mappers {
-		if err := m.finish(); err != nil {
-			return r.report, err
-		}
-	}
-	return r.report, nil
+	return in.Err()
 }
 
 // connect returns the receiver of the first step.
@@ -120,12 +126,15 @@ func (r *run) connect(rt *Runtime, program *Program) (receiver, error) {
 	return next, nil
 }
 
-func (r *run) close() {
-	r.fail(nil)
+func (r *run) close(rt *Runtime) {
+	r.cancel()
 	r.callers.Wait()
+	var models []*model
 	for _, m := range r.mappers {
 		m.release()
+		models = append(models, m.model)
 	}
+	rt.release(models)
 }
 
 func (r *run) schemaOf(fields []arrow.Field) *arrow.Schema {

@@ -11,11 +11,16 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/steps/child"
 	"github.com/lanceflow/lanceflow/transform"
 )
+
+// maxIdleModels bounds the models that keep their processes, and so their memory, while no shard uses them.
+const maxIdleModels = 4
 
 // Runtime holds what a worker keeps from shard to shard: transforms that are set up, and warm child processes.
 type Runtime struct {
@@ -28,6 +33,7 @@ type Runtime struct {
 	functions map[setupKey]*function
 	models    map[modelKey]*model
 	pools     []*child.Pool
+	warm      []*model // those that runs have left with processes, the latest last
 }
 
 type setupKey struct{ transform, version, params string }
@@ -42,7 +48,12 @@ type model struct {
 	do      func(context.Context, child.Call) (spent time.Duration, err error)
 	retire  func()            // lets go of its idle processes
 	refresh func(plan string) // lets go of processes whose program has been edited
+	isWarm  func() bool       // reports whether it has idle processes
+	runs    int               // that use it now, under the runtime's lock
 	health  health
+	log     *slog.Logger
+	// These keep a storm of failures out of the log.
+	waits, retries, badRows rate.Sometimes
 }
 
 // NewRuntime starts nothing: each transform is set up when first called. A nil log means the default one.
@@ -88,6 +99,25 @@ func (rt *Runtime) Close() {
 	closing.Wait()
 }
 
+// release is for a run that has ended. It stops the processes of the models that have gone unused for longest.
+func (rt *Runtime) release(models []*model) {
+	if len(models) == 0 {
+		return
+	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for _, m := range models {
+		m.runs--
+		rt.warm = append(slices.DeleteFunc(rt.warm, func(other *model) bool { return other == m }), m)
+	}
+	rt.warm = slices.DeleteFunc(rt.warm, func(m *model) bool { return m.runs > 0 || !m.isWarm() })
+	for len(rt.warm) > max(maxIdleModels, len(models)) { // the stage's next shard needs all of its own
+		rt.warm[0].retire()
+		rt.warm = rt.warm[1:]
+	}
+}
+
+// model returns the model of a step, for a run that will release it.
 func (rt *Runtime) model(o *op) (*model, error) {
 	call := o.call
 	if err := rt.knows(call.Transform); err != nil {
@@ -101,16 +131,19 @@ func (rt *Runtime) model(o *op) (*model, error) {
 		return nil, errStopping
 	}
 	if m := rt.models[key]; m != nil {
+		m.runs++
 		return m, nil
 	}
-	m, log := &model{retire: func() {}, refresh: func(string) {}}, rt.log.With("transform", call.Transform)
+	log := rt.log.With("transform", call.Transform)
+	m := &model{retire: func() {}, refresh: func(string) {}, isWarm: func() bool { return false }, runs: 1, log: log}
+	m.waits.Interval, m.retries.Interval, m.badRows.Interval = time.Minute, time.Minute, 10*time.Minute
 	if command, ok := rt.transforms[call.Transform].(command); ok {
 		pool := child.NewPool(rt.life, command.Program(), []string{
 			"LANCEFLOW_PARAMS=" + call.Params,
 			"LANCEFLOW_TRANSFORM_VERSION=" + call.Version,
 			"LANCEFLOW_OUTPUT_SCHEMA=" + base64.StdEncoding.EncodeToString(outputs),
 		}, log)
-		m.do, m.retire, m.refresh, rt.pools = pool.Do, pool.Retire, pool.Refresh, append(rt.pools, pool)
+		m.do, m.retire, m.refresh, m.isWarm, rt.pools = pool.Do, pool.Retire, pool.Refresh, pool.HasIdle, append(rt.pools, pool)
 	} else {
 		if rt.functions[key.setupKey] == nil {
 			config := transform.Config{Version: call.Version, Params: []byte(call.Params), Logger: log}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"math/bits"
 	"slices"
 	"sync"
@@ -46,8 +47,8 @@ func (h *health) goodRow() []byte {
 	return h.knownGood
 }
 
-func (h *health) remember(accepted arrow.RecordBatch) error {
-	row := accepted.NewSlice(0, 1)
+func (h *health) remember(batch arrow.RecordBatch, accepted int64) error {
+	row := batch.NewSlice(accepted, accepted+1)
 	defer row.Release()
 	var stream bytes.Buffer
 	writer := ipc.NewWriter(&stream, ipc.WithSchema(row.Schema()))
@@ -61,10 +62,12 @@ func (h *health) remember(accepted arrow.RecordBatch) error {
 }
 
 // noteFailure counts a row that failed alone, and returns an error when it is time to give up.
-func (h *health) noteFailure(cause error, spent time.Duration, triedByRun int64) error {
+func (h *health) noteFailure(cause error, isNew bool, spent time.Duration, triedByRun int64) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.rowsFailed++
+	if isNew {
+		h.rowsFailed++
+	}
 	h.timeFailed += spent
 	hopeless := h.timeFailed >= hopelessTime && spent >= patienceTime
 	exhausted := h.rowsFailed >= patienceRows && h.timeFailed >= patienceTime || h.rowsFailed >= maxRowsTried
@@ -82,37 +85,55 @@ func (h *health) noteFailure(cause error, spent time.Duration, triedByRun int64)
 
 // search narrows one batch down to its bad rows.
 type search struct {
-	*mapper
-	input    arrow.RecordBatch
-	outputs  []arrow.RecordBatch
-	sources  []int32
+	*pieces
 	problems map[int32]error
 
 	streak int // of failed calls
 }
 
-// askSkipping is ask for a step that tolerates bad rows. It also returns why each bad row failed.
+// askSkipping is for a step that tolerates bad rows. It returns why each failed, beside the others' outputs.
 func (m *mapper) askSkipping(input arrow.RecordBatch) (answer, map[int32]error, error) {
-	s := search{mapper: m, input: input, problems: map[int32]error{}}
-	defer func() { releaseAll(s.outputs) }()
+	s := search{pieces: m.newPieces(input), problems: map[int32]error{}}
+	defer s.release()
+	// Halving repeats a batch's call, so only the rows that fail alone are retried.
 	if err := s.narrow(firstIndices(int(input.NumRows()))); err != nil {
 		return answer{}, nil, err
 	}
-	// A transform that broke partway through the batch fails on everything from there to its end.
-	if s.streak > 0 {
-		if err := s.recheck(); err != nil {
-			return answer{}, nil, err
-		}
-	}
-	if len(s.outputs) == 0 {
-		return answer{}, s.problems, nil
-	}
-	outputs, err := arrowx.ConcatBatches(m.run.Allocator, s.outputs)
-	if err != nil {
+	if err := s.retry(); err != nil {
 		return answer{}, nil, err
 	}
-	result, err := inSourceOrder(m.run.Allocator, answer{outputs, s.sources})
+	// A transform that broke partway through the batch fails on everything from there to its end.
+	if err := s.recheck(); err != nil {
+		return answer{}, nil, err
+	}
+	if len(s.problems) > 0 {
+		first := s.problems[slices.Min(slices.Collect(maps.Keys(s.problems)))]
+		m.model.badRows.Do(func() { m.model.log.Warn("A row failed, and the step goes on: " + first.Error()) })
+	}
+	result, err := s.joined()
 	return result, s.problems, err
+}
+
+// retry gives the rows that failed alone their further attempts. They share each pause, so that many cost no more time than one.
+func (s *search) retry() error {
+	pauses := s.pauses()
+	for left := s.call.Attempts - 1; left > 0; left-- {
+		rows := slices.DeleteFunc(slices.Sorted(maps.Keys(s.problems)), func(row int32) bool { return isPermanent(s.problems[row]) })
+		if len(rows) == 0 {
+			break
+		}
+		err := s.sleep(pauses.NextBackOff())
+		if err == nil && left == 1 { // an outage must not use up a row's last attempt
+			err = s.recheck()
+		}
+		for i := 0; err == nil && i < len(rows); i++ {
+			_, err = s.try(rows[i : i+1])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *search) narrow(rows []int32) error {
@@ -153,20 +174,12 @@ func (s *search) probe(rows []int32) ([]int32, error) {
 
 // try makes one call, and records its outputs, or the problem of a row that failed alone. An error ends the run.
 func (s *search) try(rows []int32) (ok bool, err error) {
-	batch, err := arrowx.TakeBatch(s.run.Allocator, s.input, rows)
-	if err != nil {
-		return false, err
-	}
-	defer batch.Release()
-	result, spent, err := s.ask(batch, true)
+	spent, err := s.askFor(rows)
 	if err == nil {
 		s.streak = 0
-		s.outputs = append(s.outputs, result.outputs)
-		for _, source := range result.sources {
-			s.sources = append(s.sources, rows[source])
-		}
+		delete(s.problems, rows[0])
 		if s.succeeded.CompareAndSwap(false, true) {
-			return true, s.model.health.remember(batch)
+			return true, s.model.health.remember(s.input, int64(rows[0]))
 		}
 		return true, nil
 	}
@@ -175,8 +188,11 @@ func (s *search) try(rows []int32) (ok bool, err error) {
 	}
 	s.streak++
 	if len(rows) == 1 {
-		s.problems[rows[0]] = err
-		if err := s.model.health.noteFailure(err, spent, s.failedAlone.Add(1)); err != nil {
+		isNew := s.problems[rows[0]] == nil
+		if s.problems[rows[0]] = err; isNew {
+			s.failedAlone.Add(1)
+		}
+		if err := s.model.health.noteFailure(err, isNew, spent, s.failedAlone.Load()); err != nil {
 			return false, err
 		}
 	}
@@ -186,11 +202,10 @@ func (s *search) try(rows []int32) (ok bool, err error) {
 	return false, nil
 }
 
-// recheck fails if the transform no longer accepts a row that it once did.
+// recheck fails if the last call failed, and the transform no longer accepts a row that it once did.
 func (s *search) recheck() error {
-	s.streak = 0
-	good := s.model.health.goodRow()
-	if good == nil {
+	good, streak := s.model.health.goodRow(), s.streak
+	if s.streak = 0; good == nil || streak == 0 {
 		return nil
 	}
 	stream, err := ipc.NewReader(bytes.NewReader(good), ipc.WithBodySizeLimit(0))
@@ -207,7 +222,7 @@ func (s *search) recheck() error {
 		return err
 	}
 	defer row.Release()
-	result, _, err := s.ask(row, false)
+	result, _, err := s.newCaller().insist(row) // its ID may be that of a row of this batch
 	result.Release()
 	if err != nil {
 		return fmt.Errorf("has stopped working: it now fails on a row that it accepted before: %s", err.Error())

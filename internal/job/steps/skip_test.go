@@ -16,7 +16,7 @@ import (
 	"github.com/lanceflow/lanceflow/transform"
 )
 
-var skipping = mapToY(`"on_error": "skip"`)
+var skipping = mapToY(`"on_error": "skip", "retry": {"backoff": "1ms"}`)
 
 // failingOn fails on the rows that bad picks, after a delay.
 func failingOn(delay time.Duration, bad func(x int64) bool) transform.Func {
@@ -43,7 +43,7 @@ func TestSkipBisects(t *testing.T) {
 	require.Equal(t, []string{"699 699", "701 701"}, rows[698:700])
 	require.Equal(t, steps.Report{
 		RowsIn: 1024, RowsOut: 1022, RowsSkipped: 2, Maps: []steps.MapReport{{Transform: "f", Accepted: 1022, Skipped: 2}},
-		FirstErrors: []string{`transform "f", shard 3, row 0: cannot decode 0`, `transform "f", shard 3, row 700: cannot decode 700`},
+		FirstErrors: []string{`transform "f", shard 3, row 0 (x=0): cannot decode 0`, `transform "f", shard 3, row 700 (x=700): cannot decode 700`},
 	}, report)
 	require.Less(t, calls, 30)
 }
@@ -108,6 +108,6 @@ func TestATransformThatBreaksMidwayFailsTheAttempt(t *testing.T) {
 			return double(ctx, batch)
 		}))
 		requireFailure(t, w.failure(skipping, w.counting(0, total, 1000)), "", "has stopped working", "device lost")
-		require.Less(t, calls, 20)
+		require.Less(t, calls, 25)
 	}
 }

@@ -57,8 +57,8 @@ type Call struct {
 	Processes int
 	// Timeout runs from when the call gets its turn, and covers the start of a new process.
 	Timeout time.Duration
-	// KeepAfterError keeps a process that reports an error and lives on.
-	KeepAfterError bool
+	// KeepAfter says whether to keep a process that reports an error and lives on.
+	KeepAfter func(error) bool
 	// Accept takes what it needs from the reply.
 	Accept func(reply arrow.RecordBatch) error
 }
@@ -82,7 +82,10 @@ func (p *Pool) Do(ctx context.Context, call Call) (time.Duration, error) {
 	if err = reportedError(reply.Schema()); err == nil {
 		err = call.Accept(reply)
 	}
-	if err == nil || call.KeepAfterError && !fatal.Is(err) {
+	if err != nil {
+		worker.stderr.noteFailure()
+	}
+	if err == nil || !fatal.Is(err) && call.KeepAfter(err) {
 		p.put(worker)
 	} else {
 		worker.stop(exitGrace)
@@ -101,6 +104,7 @@ func (p *Pool) exchange(ctx context.Context, call Call) (*process, arrow.RecordB
 		if err == nil {
 			return worker, reply, nil
 		}
+		worker.stderr.noteFailure()
 		worker.stop(0)
 		if !worker.warm || !worker.ignoredBatch || !errors.Is(err, errExited) {
 			return nil, nil, worker.explain(err)
@@ -209,6 +213,13 @@ func (p *Pool) Retire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stopIdle()
+}
+
+// HasIdle reports whether any process is waiting for a call.
+func (p *Pool) HasIdle() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.idle) > 0
 }
 
 func (p *Pool) stopIdle() {

@@ -222,6 +222,7 @@ func (p *process) stop(grace time.Duration) {
 	closeAll(p.unread)
 	p.ignoredBatch = p.ignoredBatch || left >= p.input.written
 	<-p.stderr.done
+	p.stderr.flush()
 }
 
 // explain completes an error from exchange, once the process has stopped.

@@ -15,6 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/steps/fatal"
+	"github.com/lanceflow/lanceflow/internal/job/steps/later"
 )
 
 const (
@@ -24,12 +25,17 @@ const (
 	// A child reports an error without exiting through a reply whose schema has these metadata keys.
 	errorKey    = "lanceflow.error"
 	severityKey = "lanceflow.severity"
+	waitKey     = "lanceflow.retry_after"
 )
 
 func reportedError(schema *arrow.Schema) error {
 	message, failed := schema.Metadata().GetValue(errorKey)
 	if !failed {
 		return nil
+	}
+	if seconds, waits := schema.Metadata().GetValue(waitKey); waits {
+		wait, _ := time.ParseDuration(seconds + "s") // anything else leaves the length to us
+		return later.Mark(errors.New(message), wait)
 	}
 	switch severity, _ := schema.Metadata().GetValue(severityKey); severity {
 	case "permanent":

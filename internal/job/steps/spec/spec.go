@@ -22,6 +22,8 @@ import (
 const (
 	defaultBatchRows = 1024
 	defaultTimeout   = 10 * time.Minute
+	defaultAttempts  = 4
+	defaultBackoff   = 250 * time.Millisecond
 	maxBatchRows     = 1 << 30
 	maxConcurrency   = 4096
 	// ChunkBytes bounds the batches whose size is ours to choose.
@@ -60,6 +62,8 @@ type Call struct {
 	BatchBytes                 int64 // at which a batch is sent although it has fewer rows
 	Concurrency                int
 	Timeout                    time.Duration
+	Attempts                   int
+	Backoff                    time.Duration
 	SkipErrors                 bool
 	ErrorColumn                string
 }
@@ -157,6 +161,8 @@ func parseMap(m *pipeline.Map) (*Call, error) {
 		return nil, fmt.Errorf("concurrency must be from 1 to %d, not %d", maxConcurrency, m.Concurrency)
 	case m.Timeout < 0:
 		return nil, fmt.Errorf("timeout must be positive, not %s", time.Duration(m.Timeout))
+	case m.Retry.Attempts < 0 || m.Retry.Backoff < 0:
+		return nil, errors.New("retry: attempts and backoff must be positive")
 	case m.OnError != "" && m.OnError != pipeline.OnErrorFail && m.OnError != pipeline.OnErrorSkip:
 		return nil, fmt.Errorf("on_error must be %s or %s, not %q", pipeline.OnErrorFail, pipeline.OnErrorSkip, m.OnError)
 	case m.OnError != "" && m.ErrorColumn != "":
@@ -177,6 +183,7 @@ func parseMap(m *pipeline.Map) (*Call, error) {
 		Transform: m.Transform, Version: m.Version, Params: "{}", Outputs: arrow.NewSchema(fields, nil),
 		BatchRows: cmp.Or(m.BatchSize, defaultBatchRows), BatchBytes: ChunkBytes,
 		Concurrency: max(m.Concurrency, 1), Timeout: cmp.Or(time.Duration(m.Timeout), defaultTimeout),
+		Attempts: cmp.Or(m.Retry.Attempts, defaultAttempts), Backoff: cmp.Or(time.Duration(m.Retry.Backoff), defaultBackoff),
 		SkipErrors: m.OnError == pipeline.OnErrorSkip, ErrorColumn: m.ErrorColumn,
 	}
 	if err := CheckNames(arrowx.FieldNames(call.Outputs)); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/job/steps/spec"
@@ -163,6 +164,19 @@ func (c checker) filtersFailedRows(steps []spec.Step) {
 				"%s: error_column keeps the rows that fail, so they would be deleted; add a filter after it, or use on_error: skip", step.Label)
 		}
 	}
+}
+
+// CheckSkips refuses on_error: skip where a skipped row would fail the stage, after all its work. It is for planning:
+// [Parse] runs in workflows too, and must go on accepting the pipelines in their histories.
+func CheckSkips(stage pipeline.Stage) error {
+	mode := stage.Write.Mode
+	for i, step := range stage.Steps {
+		if mode.Kind == pipeline.ModeAddColumns && mode.AddColumns == nil && step.Map != nil && step.Map.OnError == pipeline.OnErrorSkip {
+			return failure.Invalid.Errorf("step %d (map): on_error: skip omits rows, and mode: add_columns needs a value for every row; "+
+				"use error_column to keep them, or mode: {add_columns: {}} to leave them null", i+1)
+		}
+	}
+	return nil
 }
 
 func (c checker) readsTarget(stage pipeline.Stage) {

@@ -49,6 +49,9 @@ type Draft struct {
 
 // DraftStage is [kind.Kind.Draft] for a kind that writes what it reads.
 func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *kind.Draft, err error) {
+	if err := definition.CheckSkips(request.Stage); err != nil {
+		return nil, err
+	}
 	write, result := request.Stage.Write, &kind.Draft{}
 	d := &Draft{Plan: Plan{Header: kind.Header{Stage: request.Stage}}, Request: request}
 	if result.Preview.Waits = waits(request); result.Preview.Waits {

@@ -49,6 +49,7 @@ type Activities struct {
 	engine  *engine.Engine
 	runtime *steps.Runtime
 	allow   []string
+	log     *slog.Logger
 	running atomic.Int64
 	// life ends when the worker can wait for its activities no longer.
 	life      context.Context
@@ -60,8 +61,9 @@ func New(options Options) (*Activities, error) {
 	if err := location.CheckPrefixes(options.Allow); err != nil {
 		return nil, err
 	}
-	runtime := steps.NewRuntime(options.Transforms, cmp.Or(options.Logger, slog.Default()))
-	a := &Activities{engine: engine.New(catalog.Kinds{}, runtime, options.TaskQueues), runtime: runtime, allow: options.Allow}
+	log := cmp.Or(options.Logger, slog.Default())
+	runtime := steps.NewRuntime(options.Transforms, log)
+	a := &Activities{engine: engine.New(catalog.Kinds{}, runtime, options.TaskQueues), runtime: runtime, allow: options.Allow, log: log}
 	a.life, a.interrupt = context.WithCancel(context.Background())
 	return a, nil
 }
@@ -121,6 +123,9 @@ func forTemporal(ctx context.Context, err error) error {
 	if kind, permanent := failure.KindOf(err); permanent {
 		return temporal.NewNonRetryableApplicationError(message, string(kind), nil)
 	}
+	if beat := ctx.Value(progressKey{}).(*progress).Load(); beat != nil && beat.Refund() > 0 {
+		return temporal.NewApplicationError(message, "Error", beat) // as a timeout has its last heartbeat
+	}
 	return temporal.NewApplicationError(message, "Error")
 }
 
@@ -157,25 +162,6 @@ func (a *Activities) planStage(ctx context.Context, request protocol.PlanRequest
 		abridge(planned.Done)
 	}
 	return planned, err
-}
-
-func (a *Activities) runShard(ctx context.Context, request protocol.ShardRequest) (protocol.Tally, error) {
-	latest, start := ctx.Value(progressKey{}).(*progress), time.Now()
-	tally, err := a.engine.RunShard(ctx, request, func(beat protocol.Heartbeat) { latest.Store(&beat) })
-	metrics := activity.GetMetricsHandler(ctx)
-	if err != nil {
-		if ctx.Err() == nil {
-			metrics.Counter("lanceflow_shard_failures").Inc(1)
-		}
-		return tally, err
-	}
-	metrics.Counter("lanceflow_shards").Inc(1)
-	metrics.Counter("lanceflow_rows_read").Inc(tally.RowsRead)
-	metrics.Counter("lanceflow_rows_written").Inc(tally.RowsWritten)
-	metrics.Counter("lanceflow_input_bytes").Inc(tally.Bytes)
-	metrics.Timer("lanceflow_shard_duration").Record(time.Since(start))
-	activity.GetLogger(ctx).Info("Shard finished", "stage", request.Plan.Stage.Name, "shard", request.Index, "rows", tally.RowsWritten, "took", time.Since(start))
-	return tally, nil
 }
 
 func (a *Activities) commitStage(ctx context.Context, request protocol.CommitRequest) (*pipeline.StageResult, error) {

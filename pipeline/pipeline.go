@@ -32,7 +32,7 @@ type Stage struct {
 	TaskQueue string `json:"task_queue,omitempty"`
 	// MaxInFlight is the most shards handed to Temporal at once. The default is 256.
 	MaxInFlight int `json:"max_in_flight,omitempty"`
-	// MaxAttempts is how often a shard is tried. The default is 5.
+	// MaxAttempts is how often a shard is tried, apart from attempts that save some output. The default is 5.
 	MaxAttempts int `json:"max_attempts,omitempty"`
 	// ShardTimeout limits one attempt. The default is 24 hours.
 	ShardTimeout Duration `json:"shard_timeout,omitempty"`

@@ -50,9 +50,9 @@ func overRows[In, Out any](appendResults func(context.Context, In, []Out) ([]Out
 		earlier := memo.Open[Out](ctx, owner, batch)
 		results, sources := make([]Out, 0, len(rows)), make([]int32, 0, len(rows))
 		for i, row := range rows {
-			var extended []Out
+			extended := results
 			if known, found := earlier.Results(i); found {
-				extended, err = append(results, known...), nil
+				extended, err = append(extended, known...), nil
 			} else if err = context.Cause(ctx); err == nil {
 				extended, err = appendResults(ctx, row, results)
 			}

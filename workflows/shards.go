@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +21,7 @@ const (
 	maxCauseBytes     = 4000
 	// A stage gives up at hopelessFailures, if they are nine in ten. From half as many, it samples the other shards.
 	hopelessFailures = 20
-	// requeueHistory is the length up to which a history has room for shards that a shutdown sent back.
+	// requeueHistory is the length up to which a history has room for shards that a shutdown or a refund sent back.
 	requeueHistory = 2500
 )
 
@@ -92,10 +94,15 @@ func (r *groupResult) failure(shards int) error {
 		fmt.Fprintf(&message, ", so %d were not started", untried)
 	}
 	message.WriteString("; nothing was published, and running the job again keeps the finished shards")
+	hasDetails := false
 	for i, failed := range r.Failures {
+		line, _, isLong := strings.Cut(failed.Cause, "\n")
 		if i > 0 && failed.Cause == r.Failures[i-1].Cause {
 			failed.Cause = "the same"
+		} else if hasDetails { // one traceback is enough
+			failed.Cause = line
 		}
+		hasDetails = hasDetails || isLong
 		fmt.Fprintf(&message, "\n  shard %d (%s): %s", failed.Index, failed.Label, strings.ReplaceAll(failed.Cause, "\n", "\n    "))
 	}
 	if more := r.Failed - len(r.Failures); more > 0 {
@@ -109,6 +116,7 @@ func (g group) runShards(ctx workflow.Context, pending protocol.Pending, changed
 	result := groupResult{Tally: pending.Reused}
 	selector := workflow.NewSelector(ctx)
 	queue, running := slices.Clone(pending.Shards), 0
+	refunded := map[int]int{} // the attempts that a shard has left, if it was sent back with some
 	for {
 		changed(result)
 		for running < g.Slots && len(queue) > 0 && !g.hopeless(result) {
@@ -120,11 +128,13 @@ func (g group) runShards(ctx workflow.Context, pending protocol.Pending, changed
 			shard := queue[next]
 			queue = slices.Delete(queue, next, next+1)
 			running++
-			selector.AddFuture(g.start(ctx, shard), func(future workflow.Future) {
+			selector.AddFuture(g.start(ctx, shard, cmp.Or(refunded[shard.Index], g.MaxAttempts)), func(future workflow.Future) {
 				running--
-				outcome := outcomeOf(ctx, shard, future)
-				if outcome.Failed > 0 && outcome.Failures[0].Kind == protocol.WorkerStopped && workflow.GetInfo(ctx).GetCurrentHistoryLength() < requeueHistory {
-					queue = append(queue, shard) // a deployment is not the shard's fault
+				outcome, refund := outcomeOf(ctx, shard, future)
+				// A deployment is not the shard's fault.
+				wasStopped := outcome.Failed > 0 && outcome.Failures[0].Kind == protocol.WorkerStopped
+				if (wasStopped || refund > 0) && workflow.GetInfo(ctx).GetCurrentHistoryLength() < requeueHistory {
+					queue, refunded[shard.Index] = append(queue, shard), refund
 				} else {
 					result.add(outcome)
 				}
@@ -140,19 +150,18 @@ func (g group) runShards(ctx workflow.Context, pending protocol.Pending, changed
 	}
 }
 
-func (g group) start(ctx workflow.Context, shard protocol.PendingShard) workflow.Future {
+func (g group) start(ctx workflow.Context, shard protocol.PendingShard, attempts int) workflow.Future {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		Summary:             text.Summary(fmt.Sprintf("%s: shard %d, %s", text.Shorten(g.Plan.Stage.Name, 40), shard.Index, shard.Label)),
 		TaskQueue:           g.TaskQueue,
 		StartToCloseTimeout: time.Duration(g.ShardTimeout),
 		HeartbeatTimeout:    time.Duration(g.HeartbeatTimeout),
-		RetryPolicy:         retries(g.MaxAttempts),
+		RetryPolicy:         retries(attempts),
 	})
 	return workflow.ExecuteActivity(ctx, protocol.RunShard, protocol.ShardRequest{Plan: g.Plan, Index: shard.Index})
 }
 
-func outcomeOf(ctx workflow.Context, shard protocol.PendingShard, future workflow.Future) groupResult {
-	var result groupResult
+func outcomeOf(ctx workflow.Context, shard protocol.PendingShard, future workflow.Future) (result groupResult, refund int) {
 	if err := future.Get(ctx, &result.Tally); err != nil {
 		kind, message := cause(err)
 		message = text.Shorten(message, maxCauseBytes)
@@ -160,6 +169,19 @@ func outcomeOf(ctx workflow.Context, shard protocol.PendingShard, future workflo
 		if kind == string(protocol.PlanOutdated) {
 			result.Outdated = message
 		}
+		refund = refundOf(err)
 	}
-	return result
+	return result, refund
+}
+
+// refundOf counts a failed shard's attempts that saved output before they were killed or timed out.
+// Histories from before that was recorded have none, so they replay as they ran.
+func refundOf(err error) int {
+	var beat protocol.Heartbeat
+	if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok {
+		_ = timeout.LastHeartbeatDetails(&beat)
+	} else if application, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+		_ = application.Details(&beat)
+	}
+	return beat.Refund()
 }

@@ -33,6 +33,7 @@ type simulation struct {
 
 	calls                 map[int]int
 	queues                map[int]string
+	attempts              []int32 // that each call of a shard was allowed
 	running, peak         int
 	plans                 int
 	commits               []protocol.Tally
@@ -113,6 +114,7 @@ func (s *simulation) shard(ctx workflow.Context, index int) (any, error) {
 	s.startedEarly = s.startedEarly || (index == s.shards || index == s.shards+s.assemblies) && s.running > 0
 	s.calls[index]++
 	s.queues[index] = workflow.GetActivityOptions(ctx).TaskQueue
+	s.attempts = append(s.attempts, workflow.GetActivityOptions(ctx).RetryPolicy.MaximumAttempts)
 	s.running++
 	s.peak = max(s.peak, s.running)
 	defer func() { s.running-- }()
@@ -146,7 +148,8 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...an
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		result, err := o.simulation.activity(ctx, name, args[0])
 		if err != nil {
-			settle.SetError(err)
+			failures := temporal.GetDefaultFailureConverter()
+			settle.SetError(failures.FailureToError(failures.ErrorToFailure(err)))
 			return
 		}
 		settle.Set(converter.GetDefaultDataConverter().ToPayloads(result))

@@ -124,6 +124,26 @@ func TestShutdownOfAWorkerDoesNotFailAShard(t *testing.T) {
 	require.ErrorContains(t, s.run(8), "3 of 3 shards failed")
 }
 
+func TestAttemptsThatSavedOutputAreRefunded(t *testing.T) {
+	endings := []error{
+		temporal.NewHeartbeatTimeoutError(protocol.Heartbeat{Saved: true, SavedBefore: 2}),
+		temporal.NewApplicationError("it broke", "Error", protocol.Heartbeat{SavedBefore: 1}),
+		temporal.NewHeartbeatTimeoutError(protocol.Heartbeat{RowsRead: 9}),
+	}
+	s := simulate(1)
+	s.shardError = func(_, call int) error { return endings[call-1] }
+	require.ErrorContains(t, s.run(1), "the worker was silent")
+	require.Equal(t, []int32{5, 3, 1}, s.attempts)
+}
+
+func TestFailedShardsShowOneTraceback(t *testing.T) {
+	s := simulate(3)
+	s.shardError = func(index, _ int) error {
+		return temporal.NewApplicationError(fmt.Sprintf("bad row %d\nTraceback", index), "Error")
+	}
+	require.ErrorContains(t, s.run(3), "bad row 0\n    Traceback\n  shard 1 (file-1): bad row 1\n  shard 2 (file-2): bad row 2")
+}
+
 func TestCancelStopsShardsButNotACommit(t *testing.T) {
 	for _, shards := range []int{100, 1200} {
 		s := simulate(shards)

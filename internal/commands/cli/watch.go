@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -103,7 +104,8 @@ func (w *watcher) withRunningShards(ctx context.Context, stage pipeline.StagePro
 // reportRetries looks at one child on each level, which is enough to show a fault that many shards have.
 func (w *watcher) reportRetries(ctx context.Context, stage string, description *workflowservice.DescribeWorkflowExecutionResponse) {
 	for _, activity := range description.GetPendingActivities() {
-		if cause := activity.GetLastFailure().GetMessage(); cause != "" {
+		// A traceback waits for the job's failure.
+		if cause, _, _ := strings.Cut(activity.GetLastFailure().GetMessage(), "\n"); cause != "" {
 			w.reportOnce(fmt.Sprintf("%s: trying again after: %s", stage, text.Terminal(text.Shorten(cause, 500))))
 		}
 	}

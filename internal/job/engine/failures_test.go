@@ -2,12 +2,15 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/transform"
 )
 
@@ -87,4 +90,107 @@ func TestErrorColumnInNewRows(t *testing.T) {
 			"id": {"0", "1", "2", "3"}, "box": {`{"twice":0}`, `{"twice":2}`, c.failed, `{"twice":6}`}, "why": {"(null)", "(null)", "cannot read 2", "(null)"},
 		}, out.spelled(), c.mode)
 	}
+}
+
+func TestAFailingShardSavesItsFinishedOutput(t *testing.T) {
+	t.Parallel()
+	l := newLiveTable(t, 100)
+	job := backfill{call: "'batch_size': 10"}
+	attempt := func(r *runner) (saved bool, err error) {
+		_, err = r.engine.RunShard(r.ctx, protocol.ShardRequest{Plan: r.open().First.Plan}, func(beat protocol.Heartbeat) { saved = beat.Saved })
+		return saved, err
+	}
+
+	l.hook = rejecting(37)
+	for _, isFirst := range []bool{true, false} {
+		saved, err := attempt(l.runner(job))
+		require.ErrorContains(t, err, `transform "twice": row 37 of fragment 0 (id=37, n=37): cannot read 37`)
+		require.Equal(t, isFirst, saved)
+	}
+
+	stopped := l.runner(job)
+	ctx, stop := context.WithCancel(stopped.ctx)
+	written := make(chan struct{})
+	stopped.ctx, l.hook = ctx, func(ctx context.Context, id int64) error {
+		if id == 67 {
+			<-written
+			stop()
+		}
+		return ctx.Err()
+	}
+	_, err := stopped.engine.RunShard(ctx, protocol.ShardRequest{Plan: stopped.open().First.Plan}, func(beat protocol.Heartbeat) {
+		if beat.RowsWritten == 67 && !beat.Saved {
+			close(written)
+		}
+	})
+	require.ErrorIs(t, err, context.Canceled)
+
+	l.hook = nil
+	saved, err := attempt(l.runner(job).through(once("commit", "data.lance/data/", func(func() error) error { return errors.New("disk full") })))
+	require.ErrorContains(t, err, "disk full")
+	require.True(t, saved)
+
+	job.call += ", 'retry': {'attempts': 9}"
+	l.runner(job).finish(1, nil)
+	require.Equal(t, "0-99", l.takeComputed())
+	l.requireTwiceBelow(l.end)
+	l.requireNoWork()
+}
+
+func TestAFailureAmongTheRepeatsOfARowSavesTheRowsBefore(t *testing.T) {
+	t.Parallel()
+	s, calls, hasFailed := newSite(t), map[int64]int{}, false
+	transforms := transform.Registry{
+		"split": transform.Expand(func(_ context.Context, row idRow) ([]idRow, error) {
+			return []idRow{{3 * row.ID}, {3*row.ID + 1}, {3*row.ID + 2}}, nil
+		}),
+		"embed": transform.Rows(func(_ context.Context, row idRow) (idRow, error) {
+			if row.ID == 44 && !hasFailed {
+				return row, transform.Permanent(errors.New("too long"))
+			}
+			calls[row.ID]++
+			return row, nil
+		}),
+	}
+	const settings = "'inputs': ['id'], 'outputs': [{'name': 'id', 'type': 'int64'}], 'batch_size': 7"
+	p := s.pipeline("'read': {'uri': '~/in'}, 'write': {'uri': '~/out.lance'}, " +
+		"'steps': [{'map': {'transform': 'split', " + settings + "}}, {'map': {'transform': 'embed', " + settings + "}}]")
+	_, err := newRunner(t, p, transforms).try()
+	require.ErrorContains(t, err, "row 14 (in "+s.path("in/1.parquet")+"; id=44): too long")
+	hasFailed = true
+	newRunner(t, p, transforms).run()
+	s.requireDataset(1, idRange(0, 90))
+	for id, times := range calls {
+		require.Equal(t, id == 42 || id == 43, times == 2, "id %d was computed %d times", id, times)
+	}
+}
+
+func TestOutputThatCannotBeStoredIsNotSaved(t *testing.T) {
+	t.Parallel()
+	type boxed struct {
+		Box *twiceRow `arrow:"box"`
+	}
+	l, isRepaired := newLiveTable(t, 20), false
+	box := transform.Rows(func(_ context.Context, row nRow) (boxed, error) {
+		if row.ID == 3 && !isRepaired {
+			return boxed{}, nil
+		}
+		return boxed{&twiceRow{}}, nil
+	})
+	p := l.pipeline("'read': {'uri': '~/data.lance'}, 'write': {'uri': '~/out.lance', 'params': {'data_storage_version': '2.0'}}, " +
+		"'steps': [{'map': {'transform': 'box', 'outputs': [{'name': 'box', 'type': 'struct<twice: int64>'}], 'batch_size': 2}}]")
+	_, err := newRunner(t, p, transform.Registry{"box": box}).try()
+	require.ErrorContains(t, err, "null struct")
+	isRepaired = true
+	newRunner(t, p, transform.Registry{"box": box}).run()
+	l.requireDataset(1, idRange(0, 20))
+}
+
+func TestSkipIsRefusedWhereEveryRowNeedsAValue(t *testing.T) {
+	t.Parallel()
+	l := newLiveTable(t, 5)
+	_, err := l.runner(backfill{call: "'on_error': 'skip'", mode: "strict"}).try()
+	require.True(t, failure.Invalid.Is(err), "%v", err)
+	require.ErrorContains(t, err, "use error_column")
+	require.Empty(t, l.files("data.lance/_jobs"))
 }

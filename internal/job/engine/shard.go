@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/lanceflow/lanceflow/internal/job/kind"
@@ -11,7 +12,7 @@ import (
 )
 
 // RunShard makes sure that each unit of a shard has a receipt, and returns its tally.
-// It calls progress, from the caller's goroutine, as rows go by.
+// It calls progress as rows go by and as output is saved, never twice at once.
 func (e *Engine) RunShard(ctx context.Context, request protocol.ShardRequest, progress func(protocol.Heartbeat)) (protocol.Tally, error) {
 	stage, err := ledger.OpenStage(ctx, request.Plan.Stage)
 	if err != nil {
@@ -29,7 +30,12 @@ func (e *Engine) RunShard(ctx context.Context, request protocol.ShardRequest, pr
 		markFailed(ctx, stage, request.Plan)
 	}
 
-	// If the stage closed meanwhile, its clean-up may have passed before this attempt wrote.
+	// If the stage closed meanwhile, its clean-up may have passed before this attempt wrote, as it does even when cancelled.
+	if ctx.Err() != nil {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+	}
 	if outcome, err = stage.Outcome(ctx); err != nil || !outcome.Closed() {
 		return tally, failed
 	}
@@ -61,47 +67,53 @@ func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request prot
 		return kind.UnitsOf(all), err
 	}
 	var total protocol.Tally
+	var saved bool
+	var mu sync.Mutex // checkpoints are saved by a timer
+	report := func(beat protocol.Heartbeat) {
+		mu.Lock()
+		defer mu.Unlock()
+		saved = saved || beat.Saved
+		progress(protocol.Heartbeat{
+			RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten, BytesDone: total.Bytes + beat.BytesDone, Saved: saved,
+		})
+	}
 	for _, unit := range shards[0].Units() {
-		tally, err := secureReceipt(ctx, p, unit, kind.Attempt{
-			Name: stage.NewAttempt(), Stage: stage, PlanID: p.id, Index: request.Index, Units: units, Runtime: e.runtime,
-			Progress: func(beat protocol.Heartbeat) {
-				progress(protocol.Heartbeat{
-					RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten, BytesDone: total.Bytes + beat.BytesDone,
-				})
-			},
+		tally, isNew, err := secureReceipt(ctx, p, unit, kind.Attempt{
+			Name: stage.NewAttempt(), Stage: stage, PlanID: p.id, Index: request.Index, Units: units, Runtime: e.runtime, Progress: report,
 		})
 		if err != nil {
 			return protocol.Tally{}, err
 		}
 		total.Add(tally)
+		report(protocol.Heartbeat{Saved: isNew})
 	}
 	total.Shards = 1
 	return total, nil
 }
 
-// secureReceipt runs the attempt unless its unit has a receipt, and returns the winner's tally.
-func secureReceipt(ctx context.Context, plan kind.Plan, unit kind.Unit, attempt kind.Attempt) (protocol.Tally, error) {
+// secureReceipt runs the attempt unless its unit has a receipt, and returns the winner's tally, and whether the receipt is new.
+func secureReceipt(ctx context.Context, plan kind.Plan, unit kind.Unit, attempt kind.Attempt) (_ protocol.Tally, isNew bool, _ error) {
 	stage, name, winner := attempt.Stage, unit.ReceiptSlot().Receipt, plan.NewReceipt()
 	if err := ledger.GetReceipt(ctx, stage, name, winner); !ledger.Lost(err) {
-		return tallyOf(unit, winner), err
+		return tallyOf(unit, winner), false, err
 	}
 	own, err := plan.Run(ctx, unit, attempt)
 	if errors.Is(err, kind.ErrSuperseded) {
-		return protocol.Tally{}, nil
+		return protocol.Tally{}, false, nil
 	} else if err != nil {
-		return protocol.Tally{}, err
+		return protocol.Tally{}, false, err
 	}
 	// After an error the receipt may be stored all the same, so the files must stay.
 	if won, err := ledger.PutReceipt(ctx, stage, name, own); won || err != nil {
-		return tallyOf(unit, own), err
+		return tallyOf(unit, own), true, err
 	}
 	// "It exists" may be the reply to our own write.
 	winner = plan.NewReceipt()
 	if err := ledger.GetReceipt(ctx, stage, name, winner); err != nil {
-		return protocol.Tally{}, err
+		return protocol.Tally{}, false, err
 	}
 	if first, _, _ := winner.Summary(); first != attempt.Name {
 		_ = stage.Discard(ctx, attempt.Name) // clean-up takes what this leaves
 	}
-	return tallyOf(unit, winner), nil
+	return tallyOf(unit, winner), true, nil
 }

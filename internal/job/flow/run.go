@@ -3,6 +3,7 @@ package flow
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -54,17 +55,42 @@ type run struct {
 	RunOptions
 	plan  *Plan
 	shard *Shard
+	// saver is set if the steps call a transform.
+	saver *saver
+	// isRefused is set if the writer cannot store some rows. They must not be saved: a repaired transform may give others.
+	isRefused bool
+
+	mu   sync.Mutex // the saver's timer reports too
+	beat protocol.Heartbeat
+}
+
+func (r *run) report(change func(*protocol.Heartbeat)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.beat)
+	r.Progress(r.beat)
+}
+
+// wrote takes note of the writer's error, and returns it.
+func (r *run) wrote(err error) error {
+	_, permanent := failure.KindOf(err)
+	r.isRefused = r.isRefused || permanent
+	return err
 }
 
 // RunShard reads a shard, and has the writer store what the steps make of it.
 func (p *Plan) RunShard(ctx context.Context, shard *Shard, attempt kind.Attempt, writer Writer, options RunOptions) (_ *Receipt, err error) {
-	receipt := &Receipt{Attempt: attempt.Name}
+	receipt, r := &Receipt{Attempt: attempt.Name}, &run{Attempt: attempt, RunOptions: options, plan: p, shard: shard}
 	writer, err = p.withAssets(ctx, p.withStorableFailures(countingWriter{writer, &receipt.Output.Rows}), attempt.Name, options.Addresses)
 	if err == nil {
-		receipt.Report, err = (&run{attempt, options, p, shard}).transform(ctx, writer)
+		receipt.Report, err = r.transform(ctx, writer)
 	}
 	if err == nil {
-		err = writer.Finish(&receipt.Output)
+		err = r.wrote(writer.Finish(&receipt.Output))
+	}
+	if r.saver != nil {
+		// What was read of a file that has changed may be of either content.
+		r.saver.stop(err != nil && !r.isRefused && !failure.InputChanged.Is(err))
 	}
 	if err != nil {
 		writer.Abort()
@@ -83,19 +109,18 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 	}
 	defer reader.Close()
 
-	var beat protocol.Heartbeat
 	in := &input{Reader: reader, saw: func(batch arrow.RecordBatch) {
 		if r.Saw != nil {
 			r.Saw(batch)
 		}
-		beat.RowsRead, beat.BytesDone = beat.RowsRead+batch.NumRows(), reader.BytesDone()
-		r.Progress(beat)
+		r.report(func(beat *protocol.Heartbeat) {
+			beat.RowsRead, beat.BytesDone = beat.RowsRead+batch.NumRows(), reader.BytesDone()
+		})
 	}}
 	defer in.releaseRest()
 	write := func(batch arrow.RecordBatch) error {
-		beat.RowsWritten += batch.NumRows()
-		r.Progress(beat)
-		return writer.Write(batch)
+		r.report(func(beat *protocol.Heartbeat) { beat.RowsWritten += batch.NumRows() })
+		return r.wrote(writer.Write(batch))
 	}
 	options := steps.RunOptions{Plan: r.PlanID, ShardID: r.Index, RowIDs: r.Addresses, NoRepeats: r.Addresses, Allocator: arrowx.Pool}
 	if !p.HasMap() {
@@ -113,8 +138,8 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 	if err != nil {
 		return steps.Report{}, err
 	}
-	defer saver.stop()
-	options.FirstRow, options.Progress = saver.resumed.RowsIn, saver.reached
+	r.saver = saver
+	options.FirstRow, options.Progress, options.File = saver.resumed.RowsIn, saver.reached, reader.File
 	report, err := r.Runtime.Run(ctx, p.program, in, options, func(batch arrow.RecordBatch) error {
 		if err := saver.keep(batch); err != nil {
 			return err

@@ -137,6 +137,18 @@ type Heartbeat struct {
 	RowsRead    int64 `json:"rows_read"`
 	RowsWritten int64 `json:"rows_written"`
 	BytesDone   int64 `json:"bytes_done"`
+	// Saved is set once the attempt has stored a checkpoint or a receipt, which the next will not compute again.
+	Saved bool `json:"saved,omitempty"`
+	// SavedBefore counts the activity's earlier attempts that had, when they were killed or timed out.
+	SavedBefore int `json:"saved_before,omitempty"`
+}
+
+// Refund counts the activity's attempts, up to this beat, that do not count against max_attempts.
+func (h Heartbeat) Refund() int {
+	if h.Saved {
+		return h.SavedBefore + 1
+	}
+	return h.SavedBefore
 }
 
 // Tally sums up finished shards, in any order and grouping.

@@ -161,6 +161,17 @@ func TestSyncReadsTextInTheTablesTypes(t *testing.T) {
 	requireKind(t, failure.BadInput, c.job(syncStage()).fails(c.path("in/2.jsonl")+`: line 1: "n"`))
 }
 
+func TestSyncedPathsFollowAWiderSource(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	c.put("in/x/a.md", "a")
+	c.put("in/y/a.md", "a")
+	for _, uri := range []string{"~/in/x", "~/in"} {
+		c.job(stageOf("'uri': '"+uri+"', 'format': 'files', 'columns': ['path']", "'sync'")).run()
+	}
+	c.requireRows("file=in/x/a.md path=x/a.md", "file=in/y/a.md path=y/a.md")
+}
+
 func TestSyncGuardsAgainstMassDeletes(t *testing.T) {
 	t.Parallel()
 	c := newChanging(t)

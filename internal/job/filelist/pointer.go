@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -35,11 +36,15 @@ func ownerOf(job string, stage pipeline.Stage) Owner {
 	if write.Mode.Merge != nil {
 		key = write.Mode.Merge.Key
 	}
-	return Owner{
+	owner := Owner{
 		Job: job, Stage: stage.Name, Mode: write.Mode.Kind, Source: definition.Hash(slices.Sorted(slices.Values(read.URI))),
 		Definition: definition.Hash(read.Format, read.Partitioning, read.Schema, read.Columns, read.Filter,
 			definition.UntunedSteps(stage.Steps), write.Columns, definition.UntunedAssets(write.Assets), key),
 	}
+	if read.Format == sourceformat.Files { // whose column path is relative to the URIs
+		owner.Definition = definition.Hash(owner.Definition, owner.Source)
+	}
+	return owner
 }
 
 // pointer is an entry of the table's metadata. Every manifest repeats it, so it is small.

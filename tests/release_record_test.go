@@ -175,7 +175,7 @@ pa.feather.write_feather(pa.table({"id": range(6)}), sys.argv[1], chunksize=2)`,
 
 	// A key covers the names of a fragment's files, so no stage may read what another one writes.
 	db := oracle.LanceDB(s.t)
-	for _, name := range []string{"source", "append", "overwrite", "strict", "fill", "fill-each", "only-missing", "replace"} {
+	for _, name := range []string{"source", "append", "overwrite", "strict", "fill", "fill-each", "only-missing", "replace", "refresh", "sync", "merge", "change-log", "delete"} {
 		uri := s.uri(name + ".lance")
 		db.Do(s.t, "create", uri, rows(0, 10), map[string]any{"stable_row_ids": name == "replace"})
 		db.Do(s.t, "append", uri, rows(10, 20), nil)

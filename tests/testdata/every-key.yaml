@@ -117,6 +117,26 @@ stages:
     read: {uri: "${B}/replace.lance", filter: id > 4, target_shard_rows: 5}
     steps: [{with_columns: ["upper(text) AS text"]}]
     write: {uri: "${B}/replace.lance", mode: {add_columns: {replace: true}}, columns: [text]}
+  - name: refresh
+    read: {uri: "${B}/refresh.lance"}
+    steps: [{map: {transform: probe, inputs: [id], outputs: [{name: doubled, type: int64}], error_column: cause}}]
+    write: {uri: "${B}/refresh.lance", mode: {add_columns: {refresh: true, existing: keep, retry_failed: true}}, columns: [doubled]}
+
+  - name: sync
+    read: {uri: "${B}/in"}
+    write: {uri: "${B}/sync.lance", mode: {sync: {allow_mass_delete: true}}}
+  - name: inbox
+    read: {uri: "${B}/formats/*.csv"}
+    write: {uri: "${B}/inbox.lance", mode: {sync: {keep_removed: true}}}
+  - name: merge
+    read: {uri: "${B}/in/part-0001.parquet"}
+    write: {uri: "${B}/merge.lance", mode: {merge: {key: [id, text], delete_missing: true, allow_mass_delete: true}}}
+  - name: change-log
+    read: {uri: "${B}/in"}
+    write: {uri: "${B}/change-log.lance", mode: {merge: {key: [id], only_new_files: true}}}
+  - name: delete
+    read: {uri: "${B}/delete.lance", filter: id > 4}
+    write: {uri: "${B}/delete.lance", mode: delete}
 
   - name: set-create
     read: {uri: "${B}/set", max_rows: 15}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,7 +13,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
@@ -50,11 +48,6 @@ func TestCorpus(t *testing.T) {
 			switch c.Expect {
 			case "read_or_refuse":
 				requireKind(t, scanError(t.Context(), uri, lanceio.ScanOptions{}), failure.Unsupported, c.FileVersion)
-			case "refuse":
-				requireKind(t, scanError(t.Context(), uri, lanceio.ScanOptions{}), failure.Unsupported, `"blob"`, "Blob V2")
-				want := arrowtest.ReadIPC(t, filepath.Join(dir, "expected.arrow"))
-				others := slices.DeleteFunc(arrowx.FieldNames(want.Schema()), func(name string) bool { return name == "blob" })
-				arrowtest.RequireSame(t, project(want, others...), scan(t, open(t, uri), lanceio.ScanOptions{Columns: others}))
 			default:
 				c.check(t, dir, uri)
 			}
@@ -65,7 +58,7 @@ func TestCorpus(t *testing.T) {
 func (c corpusCase) check(t *testing.T, dir, uri string) {
 	expected := func(version uint64) arrow.Table {
 		if version == c.Version {
-			return arrowtest.ReadIPC(t, filepath.Join(dir, "expected.arrow"))
+			return withBlobBytes(t, arrowtest.ReadIPC(t, filepath.Join(dir, "expected.arrow")))
 		}
 		return arrowtest.ReadIPC(t, filepath.Join(dir, fmt.Sprintf("expected.v%d.arrow", version)))
 	}
@@ -112,7 +105,7 @@ func project(table arrow.Table, names ...string) arrow.Table {
 // withBlobBytes replaces the references in a column named blob with the bytes that they point to.
 func withBlobBytes(t *testing.T, table arrow.Table) arrow.Table {
 	index := table.Schema().FieldIndices("blob")
-	if index == nil {
+	if index == nil || table.Column(index[0]).DataType().ID() != arrow.STRUCT {
 		return table
 	}
 	builder := array.NewBinaryBuilder(memory.DefaultAllocator, arrow.BinaryTypes.LargeBinary)
@@ -121,6 +114,10 @@ func withBlobBytes(t *testing.T, table arrow.Table) arrow.Table {
 		for i := range references.Len() {
 			if references.IsNull(i) {
 				builder.AppendNull()
+				continue
+			}
+			if data, isGiven := references.Field(0).(*array.LargeBinary); isGiven { // as LanceDB takes Blob V2
+				builder.Append(data.Value(i))
 				continue
 			}
 			file, err := os.ReadFile(references.Field(0).(*array.String).Value(i))

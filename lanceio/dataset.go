@@ -51,9 +51,14 @@ func (d *Dataset) URI() string { return d.table.URI }
 // Version returns the number of this version.
 func (d *Dataset) Version() uint64 { return d.manifest.Version }
 
-// Schema returns the columns as a scan gives them. A classic blob column is a struct of path, offset and size,
+// Schema returns the columns as a scan gives them. A blob column is a struct of path, offset and size,
 // and a JSON column is text.
 func (d *Dataset) Schema() *arrow.Schema { return d.manifest.Schema.WithJSONText().Scanned() }
+
+// BlobColumns names the top-level columns that hold blobs, classic or V2.
+func (d *Dataset) BlobColumns() []string {
+	return slices.DeleteFunc(d.manifest.Schema.Names(), func(name string) bool { return !d.manifest.Schema.Column(name).IsBlob() })
+}
 
 // StorageVersion returns the version of the data files: "2.0", "2.1" or "2.2".
 func (d *Dataset) StorageVersion() string {

@@ -45,7 +45,7 @@ func NewFileWriter(w io.Writer, columns *arrow.Schema, version string, options .
 	if columns == nil || columns.NumFields() == 0 {
 		return nil, failure.Invalid.Errorf("there are no columns to write")
 	}
-	stored, err := write.NewColumns(columns, 0)
+	stored, err := write.NewColumns(columns, 0, o.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
 )
@@ -111,6 +112,8 @@ func (p *WritePlan) KeySchema(key []string) (*arrow.Schema, error) {
 			return nil, failure.Invalid.Errorf("the key column %q is not in the source%s", name, arrowx.Suggest(name, arrowx.FieldNames(columns)))
 		case p.plan.ReadVersion != 0 && p.plan.Adds(name):
 			return nil, failure.Invalid.Errorf("the key column %q is not in %s, so no row there can match", name, p.plan.URI)
+		case blobs.IsMarked(found[0]):
+			return nil, failure.Invalid.Errorf("the key column %q holds blobs, which cannot be a key", name)
 		case slices.Contains(key[:i], name):
 			return nil, failure.Invalid.Errorf("the key names column %q twice", name)
 		}

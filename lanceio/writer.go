@@ -26,6 +26,9 @@ type WrittenFile struct {
 	// RowIDs and CreatedAt are what updated rows keep in a dataset with stable row ids, in Lance's encoding.
 	RowIDs    []byte `json:"row_ids,omitempty"`
 	CreatedAt []byte `json:"created_at,omitempty"`
+	// Sidecars counts the files of Blob V2 values beside this one, and SidecarBytes is their total size.
+	Sidecars     int   `json:"sidecars,omitempty"`
+	SidecarBytes int64 `json:"sidecar_bytes,omitempty"`
 }
 
 func writtenFiles(files []write.File) []WrittenFile {
@@ -76,7 +79,8 @@ func wrapWriter(w *write.Writer, err error) (*Writer, error) {
 }
 
 // Write adds a batch, which the caller may release afterwards. Its columns are matched with [WritePlan.Schema] by name
-// and cast without loss. After an error, the writer accepts nothing more.
+// and cast without loss. A blob may be given as a reference, such as a scan returns, whose bytes are then streamed.
+// After an error, the writer accepts nothing more.
 func (w *Writer) Write(batch arrow.RecordBatch) error { return w.writer.Write(batch) }
 
 // Close stores the last file durably and returns the records of all. Without rows there are none.

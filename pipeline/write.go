@@ -11,8 +11,10 @@ type Write struct {
 	// Columns are the columns to store. The default is all; add-columns requires them.
 	Columns []string `json:"columns,omitempty"`
 	Assets  *Assets  `json:"assets,omitempty"`
-	IO      IO       `json:"io,omitzero"`
-	Params  Params   `json:"params,omitzero"`
+	// Blobs are the columns to store as Lance blobs: Blob V2 in file version 2.2, and classic blobs before it.
+	Blobs  []string `json:"blobs,omitempty"`
+	IO     IO       `json:"io,omitzero"`
+	Params Params   `json:"params,omitzero"`
 }
 
 // The values of [Write.Format].

@@ -57,6 +57,9 @@ func (r *Report) String() string {
 
 	p.section("Schema")
 	for _, field := range r.Schema {
+		if field.Blob {
+			field.Type = "blob, read as " + field.Type
+		}
 		if !field.Nullable {
 			field.Type += " not null"
 		}

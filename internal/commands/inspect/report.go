@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -63,6 +64,8 @@ type Field struct {
 	Type     string            `json:"type"`
 	Nullable bool              `json:"nullable"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Blob is set for a column of Lance blobs, whose type is that of the references to them.
+	Blob bool `json:"blob,omitempty"`
 	// MadeBy are the map steps from which its values derive, oldest first.
 	MadeBy []provenance.Maker `json:"made_by,omitempty"`
 }
@@ -142,9 +145,9 @@ func (r *Report) addLance(ctx context.Context, options dataset.Options) error {
 	r.Rows = new(table.NumRows())
 	r.Lance = &Lance{Version: table.Version(), StorageVersion: table.StorageVersion(), StableRowIDs: table.HasStableRowIDs(), Config: table.Config()}
 	r.setSchema(table.Schema())
-	makers := provenance.Of(table)
+	makers, blobs := provenance.Of(table), table.BlobColumns()
 	for i, field := range r.Schema {
-		r.Schema[i].MadeBy = makers[field.Name]
+		r.Schema[i].MadeBy, r.Schema[i].Blob = makers[field.Name], slices.Contains(blobs, field.Name)
 	}
 	for _, base := range table.Bases() {
 		r.Bases = append(r.Bases, Base(base))

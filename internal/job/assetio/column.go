@@ -111,7 +111,7 @@ func structAsset(values *array.Struct, index int) (asset, error) {
 	}
 	// A null path is a null asset: Lance 2.0 cannot store a null struct in any other way.
 	a, err := assetAt(field("path"))
-	if a.form == null || values.NumField() == 2 {
+	if a.form == null || values.NumField() == 2 || field("offset").values == nil && field("size").values == nil {
 		return a, err
 	}
 	offset, offsetOK := positionAt(field("offset"))

@@ -84,6 +84,10 @@ func (a *aligner) window(values arrow.RecordBatch, offset int, rows []uint64, li
 	var oldRows []uint64
 	if old != nil {
 		defer old.Release()
+		if old, err = asBlobValues(old, a.schema); err != nil {
+			return 0, err
+		}
+		defer old.Release()
 		oldRows = Addresses(old)
 	}
 	count, _ := slices.BinarySearch(rows, stop)

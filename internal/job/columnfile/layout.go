@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -19,6 +20,7 @@ type Layout struct {
 	stored   *arrow.Schema
 	existing []string
 	columns  []column
+	hasBlobs bool
 	// fillsNew is set when even a fragment with no row read needs a file, and changesOmitted when one
 	// with all its read rows omitted does.
 	fillsNew, changesOmitted bool
@@ -31,12 +33,20 @@ func NewLayout(write pipeline.Write, plan *lanceio.WritePlan, existing []string)
 	if err != nil {
 		return nil, err
 	}
-	for i, field := range l.stored.Fields() {
+	fields := l.stored.Fields()
+	for i, field := range fields {
 		c := newColumn(field, fills[i], slices.Contains(existing, field.Name), plan.StorageVersion())
+		if blobs.IsMarked(field) {
+			fields[i].Type, l.hasBlobs = blobs.ValueType, true
+			if c, err = c.asBlobs(); err != nil {
+				return nil, err
+			}
+		}
 		l.columns = append(l.columns, c)
 		l.fillsNew = l.fillsNew || !c.exists && !c.fillsNull
 		l.changesOmitted = l.changesOmitted || c.exists && (!c.fillsNull || write.Mode.AddColumns.Replace)
 	}
+	l.stored = arrow.NewSchema(fields, new(l.stored.Metadata()))
 	return l, nil
 }
 

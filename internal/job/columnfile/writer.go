@@ -60,6 +60,13 @@ func (w *Writer) Write(batch arrow.RecordBatch) error {
 	last := int(batch.NumCols()) - 1
 	bare := array.NewRecordBatch(arrow.NewSchema(batch.Schema().Fields()[:last], nil), batch.Columns()[:last], batch.NumRows())
 	defer bare.Release()
+	if w.layout.hasBlobs {
+		var err error
+		if bare, err = asBlobValues(bare, w.layout.stored); err != nil {
+			return err
+		}
+		defer bare.Release()
+	}
 	values, err := arrowx.Conform(arrowx.Pool, bare, w.layout.stored)
 	if err != nil {
 		return failure.BadInput.Wrap(err)

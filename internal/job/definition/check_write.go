@@ -27,6 +27,9 @@ func (c checker) write(write pipeline.Write) {
 	if write.Assets != nil {
 		c.at("assets").assets(*write.Assets, write)
 	}
+	if len(write.Blobs) > 0 {
+		c.at("blobs").blobs(write)
+	}
 	if write.Mode.Kind == pipeline.ModeAddColumns {
 		c.addColumns(write)
 	}
@@ -68,6 +71,18 @@ func (c checker) io(io pipeline.IO, uri string) {
 		"%s is under four times target_batch_bytes (%s)", show(io.MaxBufferedBytes), show(io.TargetBatchBytes))
 	c.at("target_batch_bytes").require(io.TargetBatchBytes/io.MultipartPartBytes >= pipeline.Size(io.UploadConcurrency),
 		"%s is under upload_concurrency (%d) times multipart_part_bytes (%s)", show(io.TargetBatchBytes), io.UploadConcurrency, show(io.MultipartPartBytes))
+}
+
+func (c checker) blobs(write pipeline.Write) {
+	c.distinct(write.Blobs)
+	c.require(write.Format == pipeline.FormatLance, "needs a Lance dataset; other formats can use assets")
+	c.require(write.Mode.Kind != pipeline.ModeDelete, "delete writes no rows")
+	c.require(write.Mode.AddColumns == nil || !write.Mode.AddColumns.Refresh, "refresh keeps plain columns; use only_missing or replace")
+	for _, name := range write.Blobs {
+		c.require(write.Columns == nil || slices.Contains(write.Columns, name), "%q is not in write.columns", name)
+		c.require(write.Assets == nil || !slices.Contains(write.Assets.Columns, name), "%q is an asset too", name)
+		c.require(write.Mode.Merge == nil || !slices.Contains(write.Mode.Merge.Key, name), "%q is part of the merge's key", name)
+	}
 }
 
 func (c checker) assets(assets pipeline.Assets, write pipeline.Write) {

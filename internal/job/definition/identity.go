@@ -45,6 +45,14 @@ func UntunedAssets(assets *pipeline.Assets) *pipeline.Assets {
 	return &untuned
 }
 
+// WithBlobs adds a write block's blob columns to a hash, which stays as it is if there are none.
+func WithBlobs(hash string, write pipeline.Write) string {
+	if len(write.Blobs) == 0 {
+		return hash
+	}
+	return Hash(hash, slices.Sorted(slices.Values(write.Blobs)))
+}
+
 // Maps returns a stage's map steps.
 func Maps(stage pipeline.Stage) []*pipeline.Map {
 	var maps []*pipeline.Map

@@ -51,6 +51,7 @@ var conformanceCases = map[string]conformanceCase{
 	"merge":    {[]string{syncFirstFile}, jobOf(mergeAllFiles), site.requireReplaced},
 	"delete":   {[]string{ingestWithAssets}, jobOf(deleteByModel), func(s site) { s.requireDataset(2, idRange(5, 30)) }},
 	"refresh":  {[]string{ingestWithAssets}, jobOf(strings.Replace(splitBackfill, "'add_columns'", "{'add_columns': {'refresh': true}}", 1)), site.requireBackfilled},
+	"blobs":    {nil, blobsJob, site.requireBlobsIngested},
 	"counting": {nil, countingJob, site.requireCounted},
 	"all in one job": {nil, jobOf(ingestWithAssets, splitBackfill, exportFiles), func(s site) {
 		s.requireBackfilled()

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/transform"
 )
@@ -170,9 +169,9 @@ schema = pa.schema([("id", pa.int64()), pa.field("blob", pa.large_binary(), meta
     pa.field("packed", pair, metadata={"packed": "true"}), ("pair", pair), pa.field("doc", pa.json_(), nullable=False), ("text", pa.string())])
 rows = {"id": [0, 1, 2], "blob": [b"a"] * 3, "bytes": [b"b"] * 3, "packed": [(1, 2)] * 3, "pair": [(3, 4)] * 3, "doc": ["[1]"] * 3, "text": ["[2]"] * 3}
 lance.write_dataset(pa.table(rows, schema), sys.argv[1], data_storage_version="2.1").delete("id = 0")`, l.uri)
-	_, err := l.sql("'filter': 'id = 2'", mode(replace), "bytes AS blob").try()
-	requireKind(t, failure.Unsupported, err)
-	require.ErrorContains(t, err, `"blob"`)
+	l.sql("'filter': 'id = 2'", mode(replace), "bytes AS blob").run()
+	require.Equal(t, "[b'a', b'b']\n", oracle.Python(t,
+		"import sys, lance; print([b.read() for b in lance.dataset(sys.argv[1]).take_blobs('blob', indices=[0, 1])])", l.uri))
 
 	l.sql("'filter': 'id = 2'", mode(replace), "pair AS packed", "text AS doc").run()
 	require.Equal(t, "[{'packed': {'x': 1, 'y': 2}, 'doc': '[1]'}, {'packed': {'x': 3, 'y': 4}, 'doc': '[2]'}]\n",

@@ -20,7 +20,7 @@ const trialBytes, trialUnits, estimateBytes = 1 << 30, 64, 16 << 30
 
 // countChanges fills in a preview's counts of rows. It leaves them if the stage is large or calls a transform.
 func countChanges(ctx context.Context, work kind.Work, changes *kind.Changes) error {
-	if stage := work.Common().Stage; len(definition.Maps(stage)) > 0 || stage.Write.Assets != nil {
+	if stage := work.Common().Stage; len(definition.Maps(stage)) > 0 || stage.Write.Assets != nil || len(stage.Write.Blobs) > 0 {
 		return nil
 	}
 	receipts, err := tryOut(ctx, work, func(phases [][]kind.Shard) ([]kind.Unit, bool) {

@@ -38,8 +38,8 @@ func ownerOf(job string, stage pipeline.Stage) Owner {
 	}
 	owner := Owner{
 		Job: job, Stage: stage.Name, Mode: write.Mode.Kind, Source: definition.Hash(slices.Sorted(slices.Values(read.URI))),
-		Definition: definition.Hash(read.Format, read.Partitioning, read.Schema, read.Columns, read.Filter,
-			definition.UntunedSteps(stage.Steps), write.Columns, definition.UntunedAssets(write.Assets), key),
+		Definition: definition.WithBlobs(definition.Hash(read.Format, read.Partitioning, read.Schema, read.Columns, read.Filter,
+			definition.UntunedSteps(stage.Steps), write.Columns, definition.UntunedAssets(write.Assets), key), write),
 	}
 	if read.Format == sourceformat.Files { // whose column path is relative to the URIs
 		owner.Definition = definition.Hash(owner.Definition, owner.Source)

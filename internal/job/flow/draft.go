@@ -64,6 +64,9 @@ func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *ki
 		return result, err
 	}
 	incoming, err := afterAssets(write, d.Rows)
+	if err == nil {
+		incoming, err = afterBlobs(write, incoming)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +75,16 @@ func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *ki
 			return nil, failure.Invalid.Errorf("an earlier stage writes %s with format: %s", write.URI, before.Format)
 		}
 		result.Preview.Output, result.After, err = writes.Forecast(write, incoming, *before)
+		if err == nil && result.After != nil {
+			err = checkBlobs(write, result.After.Schema)
+		}
 		return result, err
 	}
 
 	work, stored, err := writes.Plan(ctx, d, incoming)
+	if err == nil {
+		err = checkBlobs(write, stored)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -254,7 +263,8 @@ func sourceRows[T any](work []T) (rows []dataset.Shard) {
 // SharedKey covers all that decides a unit's output, apart from its source rows. Layout stands for the target's part.
 func (d *Draft) SharedKey(layout ...any) string {
 	write := d.Stage.Write
-	return definition.Hash(definition.UntunedSteps(d.Stage.Steps), definition.Hash(append([]any{write.Columns, definition.UntunedAssets(write.Assets)}, layout...)...))
+	target := definition.Hash(append([]any{write.Columns, definition.UntunedAssets(write.Assets)}, layout...)...)
+	return definition.Hash(definition.UntunedSteps(d.Stage.Steps), definition.WithBlobs(target, write))
 }
 
 // OnePhase is [kind.Work.Phase] for a kind with a unit for each shard of the source, and no more.

@@ -55,9 +55,10 @@ func forecastRows(request kind.Request, preview *kind.Preview) (*arrow.Schema, e
 	if source.Format != pipeline.FormatLance && !source.Schema.HasField(dataset.SourceFileColumn) && namesSourceFile(request.Stage) {
 		return nil, nil
 	}
-	options, input, err := scanKnown(request.Stage, source.Schema, "")
+	schema := scannedSchema(source.Schema)
+	options, input, err := scanKnown(request.Stage, schema, "")
 	if err == nil && !options.Filter.IsZero() {
-		_, err = expr.BindFilter(options.Filter, source.Schema)
+		_, err = expr.BindFilter(options.Filter, schema)
 	}
 	if err != nil {
 		return nil, err
@@ -83,7 +84,7 @@ func (p *Plan) forecast(ctx context.Context, stored *arrow.Schema) (*kind.Foreca
 		if err != nil {
 			return nil, err
 		}
-		remaining := slices.DeleteFunc(base.Schema().Fields(), func(field arrow.Field) bool {
+		remaining := slices.DeleteFunc(StoredSchema(base).Fields(), func(field arrow.Field) bool {
 			written, isWritten := stored.FieldsByName(field.Name)
 			return slices.Contains(p.target.Dropped, field.Name) || isWritten && field.Type.ID() == arrow.NULL && written[0].Type.ID() != arrow.NULL
 		})
@@ -154,7 +155,7 @@ func CheckAppend(write pipeline.Write, incoming *arrow.Schema, target kind.Forec
 		if !ok {
 			return failure.Invalid.Errorf("%s has no column %q%s", write.URI, field.Name, arrowx.Suggest(field.Name, arrowx.FieldNames(target.Schema)))
 		}
-		if !arrowx.Castable(field.Type, found[0].Type) {
+		if !Fits(field.Type, found[0]) {
 			return failure.Invalid.Errorf("column %q is %s, which cannot be stored as %s, its type in %s",
 				field.Name, arrowx.FormatType(field.Type), arrowx.FormatType(found[0].Type), write.URI)
 		}

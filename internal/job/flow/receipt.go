@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
@@ -71,7 +72,7 @@ func (p *Plan) allowsSkips(report steps.Report) bool {
 func (p *Plan) Missing(ctx context.Context, stage *ledger.Stage, receipt kind.Receipt) (missing string, err error) {
 	r := receiptOf(receipt)
 	for _, file := range r.Output.Files {
-		if missing, err = MissingFile(ctx, p.target.Locate(file, stage.ScratchURI()), file.Size); missing != "" || err != nil {
+		if missing, err = missingData(ctx, p.target.Locate(file, stage.ScratchURI()), file); missing != "" || err != nil {
 			return missing, err
 		}
 	}
@@ -86,6 +87,19 @@ func (p *Plan) Missing(ctx context.Context, stage *ledger.Stage, receipt kind.Re
 		}
 	}
 	return "", err
+}
+
+// missingData is [MissingFile] for a data file and its sidecars.
+func missingData(ctx context.Context, uri string, file lanceio.WrittenFile) (string, error) {
+	if missing, err := MissingFile(ctx, uri, file.Size); missing != "" || err != nil || file.Sidecars == 0 {
+		return missing, err
+	}
+	dir, name := location.Split(uri)
+	store, err := storage.Open(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	return blobs.MissingSidecars(ctx, store, name, file.Sidecars, file.SidecarBytes)
 }
 
 // MissingFile says what is wrong with a file of a receipt, or returns "".
@@ -135,7 +149,7 @@ func ClaimFiles(claim *ledger.Claim, receipts []kind.Receipt) {
 	}
 	files := Files(receipts)
 	for i, file := range files {
-		claim.Result.BytesWritten += file.Size
+		claim.Result.BytesWritten += file.Size + file.SidecarBytes
 		if i%(len(files)/maxClaimedFiles+1) == 0 {
 			claim.Files = append(claim.Files, file.Name)
 		}

@@ -81,7 +81,7 @@ func (r *run) wrote(err error) error {
 // RunShard reads a shard, and has the writer store what the steps make of it.
 func (p *Plan) RunShard(ctx context.Context, shard *Shard, attempt kind.Attempt, writer Writer, options RunOptions) (_ *Receipt, err error) {
 	receipt, r := &Receipt{Attempt: attempt.Name}, &run{Attempt: attempt, RunOptions: options, plan: p, shard: shard}
-	writer, err = p.withAssets(ctx, p.withStorableFailures(countingWriter{writer, &receipt.Output.Rows}), attempt.Name, options.Addresses)
+	writer, err = p.withAssets(ctx, p.withBlobPaths(p.withStorableFailures(countingWriter{writer, &receipt.Output.Rows})), attempt.Name, options.Addresses)
 	if err == nil {
 		receipt.Report, err = r.transform(ctx, writer)
 	}

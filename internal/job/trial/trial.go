@@ -125,6 +125,11 @@ func (s *sample) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if len(s.Stage.Write.Blobs) > 0 {
+		if s.output, err = s.draft.MoveBlobs(ctx, s.output, s.standIns.newPath("blobs")); err != nil {
+			return err
+		}
+	}
 	switch s.Result.Rows = s.output; s.Stage.Write.Mode.Kind {
 	case pipeline.ModeDelete:
 		s.Result.Rows = withoutAddresses(s.output)

@@ -223,6 +223,13 @@ func TestEachModeFeedsTheNextStage(t *testing.T) {
 			},
 			[]string{"back | a | b | c"},
 		},
+		"blobs": {
+			[]string{
+				stage(files, "{'with_columns': ['CAST(text AS binary) AS text']}", "'~/new.lance', 'blobs': ['text']"),
+				stage("'~/new.lance'", "{'with_columns': ['CAST(read_blob(text) AS string) AS back', 'text.size AS size']}, {'select': ['back', 'size']}", "'~/seen.lance'"),
+			},
+			[]string{"back size | a 1 | b 1 | c 1"},
+		},
 		"no rows are left": {
 			[]string{stage(files, "{'filter': 'id > 4'}", table+", 'mode': 'overwrite'"), look(table)},
 			[]string{"id text", "no source"},

@@ -5,6 +5,7 @@
 //
 //	create            data; file_version, v2_manifest_names, stable_row_ids, max_rows_per_file (pylance)
 //	append, overwrite data
+//	append_external   data, whose blobs may be URIs (LanceDB)
 //	upsert            data; on
 //	patch             data; on (pylance)
 //	append_paged      data, one page per batch (pylance)
@@ -211,6 +212,25 @@ func (o *Oracle) Indexes(t testing.TB, uri string) []string {
 	var names []string
 	require.NoError(t, json.Unmarshal(data, &names))
 	return names
+}
+
+// Blobs returns the values of a blob column in scan order, as LanceDB's fetchBlobs gives them. A null is nil.
+func (o *Oracle) Blobs(t testing.TB, uri, column string) (values [][]byte) {
+	t.Helper()
+	rows, err := o.Read("dump", uri, map[string]any{"row_ids": true})
+	require.NoError(t, err)
+	ids := []string{}
+	for _, chunk := range rows.Column(rows.Schema().FieldIndices("_rowid")[0]).Data().Chunks() {
+		for i := range chunk.Len() {
+			ids = append(ids, chunk.ValueStr(i))
+		}
+	}
+	out := filepath.Join(t.TempDir(), "blobs.json")
+	o.Do(t, "fetch_blobs", uri, nil, map[string]any{"name": column, "rows": ids, "out": out})
+	data, err := os.ReadFile(out)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &values))
+	return values
 }
 
 // Python runs a script that may import lance, pyarrow, numpy and lanceconf, and returns its output.

@@ -55,8 +55,8 @@ func TestCorpus(t *testing.T) {
 			case c.Expect == "read_or_refuse":
 				_, err := fileread.Open(bytes.NewReader(c.data), int64(len(c.data)), fileName)
 				requireKind(t, err, failure.Unsupported, `version "`+c.Version+`"`)
-			case c.Expect == "refuse":
-				requireOnlyBlobRefused(t, c)
+			case strings.HasPrefix(c.Case, "blob_v2"):
+				requireBlobDescriptors(t, c)
 			case strings.HasPrefix(c.Case, "blob_classic"):
 				requireBlobReferences(t, c)
 			default:
@@ -76,10 +76,11 @@ func requireKind(t testing.TB, err error, want failure.Kind, text string) {
 	require.Equal(t, want, kind, "%v", err)
 }
 
-func requireOnlyBlobRefused(t *testing.T, c corpusCase) {
+func requireBlobDescriptors(t *testing.T, c corpusCase) {
 	file := open(t, c.data)
 	request := everything(file)
-	requireKind(t, drain(t, file, request), failure.Unsupported, "Blob V2")
+	require.True(t, file.Schema().Column("blob").IsBlobV2())
+	require.NoError(t, drain(t, file, request))
 	request.Fields = slices.DeleteFunc(slices.Clone(request.Fields), func(f *schema.Field) bool { return f.Name == "blob" })
 	requireRead(t, file, request, arrowtest.ReadIPC(t, filepath.Join(c.dir, "expected.arrow")))
 }

@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
@@ -46,8 +45,9 @@ type File struct {
 	name    string
 	tail    []byte
 	version schema.Version
-	schema  *schema.Schema
-	rows    int64
+	// schema is columns with the descriptors that Blob V2 stores.
+	columns, schema *schema.Schema
+	rows            int64
 	// metadata locates each column's metadata.
 	metadata []fetch.Span
 	columnOf map[int32]int32
@@ -64,7 +64,7 @@ func Open(r io.ReaderAt, size int64, name string) (*File, error) {
 }
 
 // Schema returns the fields as the file stores them.
-func (f *File) Schema() *schema.Schema { return f.schema }
+func (f *File) Schema() *schema.Schema { return f.columns }
 
 // Rows counts the rows.
 func (f *File) Rows() int64 { return f.rows }
@@ -164,22 +164,16 @@ func (f *File) readSchema(stored []byte) (err error) {
 		return fault.Damaged("it claims to hold %d rows", descriptor.GetLength())
 	}
 	f.rows, f.columnOf = int64(descriptor.GetLength()), map[int32]int32{}
-	// The parts of a Blob V2 descriptor have no ids.
-	fields := slices.DeleteFunc(descriptor.GetSchema().GetFields(), func(field *filepb.Field) bool { return field.GetId() < 0 })
-	if f.schema, err = schema.FromProto(fields, descriptor.GetSchema().GetMetadata()); err != nil {
+	if f.columns, err = schema.FromFileProto(descriptor.GetSchema().GetFields(), descriptor.GetSchema().GetMetadata()); err != nil {
 		return err
 	}
-	for field := range f.schema.All() {
-		if field.Type.ID() == arrow.STRUCT && field.Metadata.FindKey("lance-encoding:blob") >= 0 {
-			field.Unsupported = "Blob V2"
-		}
-	}
+	f.schema = f.columns.Described()
 	if f.numberColumns(f.schema.Fields); len(f.fieldOf) < len(f.metadata) {
 		// Older writers leave a struct unpacked whose mark newer ones accept.
-		for field := range f.schema.All() {
+		for field := range f.columns.All() {
 			field.DropDoubtfulPacking()
 		}
-		f.columnOf, f.fieldOf = map[int32]int32{}, nil
+		f.schema, f.columnOf, f.fieldOf = f.columns.Described(), map[int32]int32{}, nil
 		f.numberColumns(f.schema.Fields)
 	}
 	if len(f.fieldOf) == len(f.metadata) || f.rows == 0 {

@@ -120,7 +120,7 @@ func (p *planner) eachStoredChild(field *schema.Field, dst *builder.Vector, visi
 func (p *planner) leaf(field *schema.Field, dst *builder.Vector, rows int64) (*fetch.Column, error) {
 	index, _ := p.column(field)
 	stored := p.file.fieldOf[index]
-	if stored.IsBlob() != field.IsBlob() {
+	if stored.IsBlob() != field.IsBlob() || (stored.Type == schema.BlobDescriptor) != (field.Type == schema.BlobDescriptor) {
 		return nil, fault.Unsupported("a column that is a blob in only one of the file and the dataset")
 	}
 	if field.Type.ID() == arrow.STRUCT {

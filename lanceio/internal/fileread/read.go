@@ -32,6 +32,7 @@ type Range = fetch.Range
 // Request says what to read.
 type Request struct {
 	// Fields are top-level fields, whose children may be pruned or renamed. Without any, batches only count rows.
+	// A classic blob is read as a reference, and Blob V2 as its descriptor.
 	Fields []*schema.Field
 	// Columns maps field ids to columns. A field or struct child without one, or with -1, reads as null.
 	Columns map[int32]int32
@@ -92,6 +93,7 @@ func (r *reader) start(request Request) error {
 		mostNulls: max(r.source.Ceiling, r.batchBytes),
 		witnesses: map[*schema.Field]*schema.Field{}, columns: map[int32]*fetch.Column{},
 	}
+	request.Fields = (&schema.Schema{Fields: request.Fields}).Described().Fields
 	for _, field := range request.Fields {
 		if err := field.Check(); err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 //	| position of the first metadata, of the first table, of the second table: 8 bytes each |
 //	| global buffers, columns: 4 bytes each | major, minor version: 2 bytes each | "LANC" |
 func (w *Writer) writeFooter(columns []*page.Column) error {
-	fields, metadata := w.schema.Proto()
+	fields, metadata := w.schema.FileProto()
 	w.out.Align()
 	bufferTable, err := w.writeMessage(nil, &filepb.FileDescriptor{
 		Schema: &filepb.Schema{Fields: fields, Metadata: metadata}, Length: uint64(w.rows),

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/blobcolumn"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -101,9 +102,11 @@ func (w *Writer) checkNesting(l layer, above []layer) error {
 		return errors.New("a fixed-size list of structs can neither hold a list nor lie in one")
 	case id == arrow.STRUCT && len(l.field.Children) == 0:
 		return errors.New("a struct needs at least one field")
-	case l.field.IsBlob() && w.version >= schema.V2_2:
+	case l.field.IsBlobV2() && w.version < schema.V2_2:
+		return fmt.Errorf("Blob V2 needs Lance file version 2.2, not %s", w.version)
+	case l.field.IsBlob() && !l.field.IsBlobV2() && w.version >= schema.V2_2:
 		// Official Lance would append Blob V2 values to such a column, and then fail to read them.
-		return errors.New("a blob (lance-encoding:blob) needs Lance file version 2.0 or 2.1, because 2.2 has only Blob V2, which is not supported")
+		return errors.New("a classic blob (lance-encoding:blob) needs Lance file version 2.0 or 2.1, because 2.2 has only Blob V2")
 	case l.field.IsBlob() && (inList || inVector):
 		return errors.New("a blob (lance-encoding:blob) cannot lie in a list")
 	}
@@ -119,7 +122,7 @@ func (w *Writer) planLeaf(leaf layer, above []layer, hints page.Hints) (node, er
 		above = nil
 	}
 	c := &column{
-		Column: page.Column{Hints: hints, Blob: leaf.field.IsBlob()},
+		Column: page.Column{Hints: hints, Blob: leaf.field.IsBlob() && !leaf.field.IsBlobV2()},
 		writer: w, layers: append(slices.Clone(above), leaf), source: source,
 		rep: vector[byte]{arena: w.arena}, def: vector[byte]{arena: w.arena}, values: newValueBuffer(w.arena, format),
 	}
@@ -152,8 +155,13 @@ func (w *Writer) newSource(field *schema.Field) (source, *page.Format, error) {
 	switch {
 	case field.Type.ID() == arrow.NULL:
 		return nullSource{}, &page.Format{Null: true}, nil
+	case field.IsBlobV2():
+		if err := blobcolumn.Check(field); err != nil {
+			return nil, nil, err
+		}
+		return w.newSource(field.Described())
 	case field.IsBlob():
-		return &blobSource{out: w.out, version: w.version}, blobFormat, nil
+		return &blobSource{version: w.version}, blobFormat, nil
 	case field.IsPacked():
 		packed, err := newPackedSource(field, w.version)
 		if err != nil {

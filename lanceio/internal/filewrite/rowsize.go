@@ -38,9 +38,12 @@ func (l *largestRow) check(fileSize int64) error {
 // decodedSize bounds what the reader holds for the slots [lo, hi): with each, a byte of validity and at most an offset.
 func decodedSize(field *schema.Field, data arrow.ArrayData, lo, hi int) int64 {
 	slots := int64(hi - lo)
+	if field.IsBlob() {
+		return 0
+	}
 	switch t := data.DataType().(type) {
 	case arrow.BinaryDataType:
-		if slots == 0 || field.IsBlob() {
+		if slots == 0 {
 			return 0
 		}
 		ends := offsetsOf(data)

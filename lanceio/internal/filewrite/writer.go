@@ -16,6 +16,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/blobcolumn"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite/page"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -38,6 +39,8 @@ type Options struct {
 	MaxBufferedBytes int64
 	// Allocator provides that memory. The default is the process-wide pool.
 	Allocator memory.Allocator
+	// Sidecars take the larger Blob V2 values, and allow references. Without them, blobs are given as bytes and lie in the file.
+	Sidecars *blobcolumn.Sidecars
 }
 
 // Summary describes a finished file for a manifest.
@@ -71,9 +74,10 @@ type Writer struct {
 	pageBytes        int
 	maxBufferedBytes int
 
-	out     *page.Output
-	encoder *page.Encoder
-	arena   *arena
+	out      *page.Output
+	encoder  *page.Encoder
+	arena    *arena
+	sidecars *blobcolumn.Sidecars
 	// nodes has, for each top-level field, the nodes that store it.
 	nodes    [][]node
 	columns  []storedColumn
@@ -94,6 +98,7 @@ func New(w io.Writer, s *schema.Schema, options Options) (*Writer, error) {
 		version:          options.Version,
 		pageBytes:        int(min(cmp.Or(options.PageBytes, defaultPageBytes), maxPageBytes, (maxBuffered+1)/2)),
 		maxBufferedBytes: int(maxBuffered),
+		sidecars:         options.Sidecars,
 		out:              page.NewOutput(w),
 		arena:            &arena{mem: cmp.Or(options.Allocator, arrowx.Pool)},
 	}
@@ -124,12 +129,19 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 	}
 	for i, field := range w.schema.Fields {
 		column := batch.Column(i)
-		if !arrowx.SameType(column.DataType(), field.Type) {
+		if !arrowx.SameType(column.DataType(), blobcolumn.GivenAs(field, column.DataType()).Type) {
 			return failure.Invalid.Errorf("column %q: a batch has the type %s, but the file has %s",
 				field.Name, arrowx.FormatType(column.DataType()), arrowx.FormatType(field.Type))
 		}
 		if batch.NumRows() == 0 {
 			continue
+		}
+		if field.HasBlob() {
+			var err error
+			if column, err = blobcolumn.Store(w.arena.mem, inlineBlobs{w.out}, w.sidecars, field, column); err != nil {
+				return err
+			}
+			defer column.Release()
 		}
 		w.largest.measure(field, column.Data(), 0, int(batch.NumRows()))
 		for _, n := range w.nodes[i] {

@@ -40,7 +40,7 @@ func TestCheckNamesTheColumnThatAVersionCannotStore(t *testing.T) {
 		{schema.V2_2, of("fixed_size_list<struct<l: list<int8>>, 2>"), `column "c.item.l": a fixed-size list of structs can neither`},
 		{schema.V2_2, of("fixed_size_list<string, 2>"), `column "c": the type`},
 		{schema.V2_2, of("fixed_size_list<bool, 40000>"), `column "c": a fixed-size list may have at most`},
-		{schema.V2_2, of("large_binary", "blob", "true"), `column "c": a blob (lance-encoding:blob) needs Lance file version 2.0 or 2.1`},
+		{schema.V2_2, of("large_binary", "blob", "true"), `column "c": a classic blob (lance-encoding:blob) needs Lance file version 2.0 or 2.1`},
 		{schema.V2_1, of("struct<v: fixed_size_list<int8, 2>>", "packed", "true"), `column "c": official Lance cannot read a fixed-size list`},
 		{schema.V2_1, of("fixed_size_list<float64, 100000000>"), `column "c": a value of fixed size may take at most`},
 		{schema.V2_2, field("c", arrow.StructOf()), `column "c": a struct needs`},
@@ -104,7 +104,7 @@ func TestMemoryAndPagesStayWithinTheirLimits(t *testing.T) {
 		const pageBytes, maxBuffered = 32 << 10, 256 << 10
 		mem := memory.NewCheckedAllocator(memory.DefaultAllocator)
 		var file bytes.Buffer
-		w, err := New(&file, lanceSchema(t, batch.Schema()), Options{version, pageBytes, maxBuffered, mem})
+		w, err := New(&file, lanceSchema(t, batch.Schema()), Options{Version: version, PageBytes: pageBytes, MaxBufferedBytes: maxBuffered, Allocator: mem})
 		require.NoError(t, err)
 		for range 40 {
 			require.NoError(t, w.Write(batch))

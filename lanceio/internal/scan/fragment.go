@@ -11,6 +11,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/blobcolumn"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/jsonb"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
@@ -47,6 +48,7 @@ type fileReader struct {
 	fields  []*schema.Field
 	uri     string
 	object  io.Closer
+	blobs   blobcolumn.Resolver
 	batches array.RecordReader
 	batch   arrow.RecordBatch
 	used    int64
@@ -134,6 +136,7 @@ func (r *fragmentReader) openFile(ctx context.Context, f *fileReader, readAhead 
 		return err
 	}
 	f.object, f.uri = object, uri
+	f.blobs = blobcolumn.Resolver{Manifest: r.manifest, URI: uri, Size: object.Size(), Keep: r.KeepBlobs}
 	file, err := fileread.Open(object, object.Size(), uri)
 	if err != nil {
 		return err
@@ -229,7 +232,14 @@ func (r *fragmentReader) column(i int, n, wanted int64) (arrow.Array, error) {
 	}
 	parts := make([]part, len(r.sources[i]))
 	for j, s := range r.sources[i] {
-		parts[j] = part{s.file.stored, array.NewSlice(s.file.batch.Column(s.column), s.file.used, s.file.used+n)}
+		values, err := r.slice(s, n)
+		if err != nil {
+			for _, p := range parts[:j] {
+				p.values.Release()
+			}
+			return nil, fmt.Errorf("%s: %w", s.file.uri, err)
+		}
+		parts[j] = part{s.file.stored, values}
 	}
 	values, err := graft(r.Allocator, r.columns[i], parts)
 	if err != nil {
@@ -244,6 +254,16 @@ func (r *fragmentReader) column(i int, n, wanted int64) (arrow.Array, error) {
 	}
 	if values, err = jsonb.Convert(r.Allocator, r.columns[i], values, r.output.Field(i).Type); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.sources[i][0].file.uri, err)
+	}
+	return values, nil
+}
+
+// slice returns the next n rows of a column in one file.
+func (r *fragmentReader) slice(s source, n int64) (arrow.Array, error) {
+	values := array.NewSlice(s.file.batch.Column(s.column), s.file.used, s.file.used+n)
+	if column := s.file.fields[s.column]; column.HasBlobV2() {
+		defer values.Release()
+		return s.file.blobs.Resolve(r.Allocator, column, values)
 	}
 	return values, nil
 }

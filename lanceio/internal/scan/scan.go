@@ -13,6 +13,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/blobcolumn"
 	"github.com/lanceflow/lanceflow/lanceio/internal/fileread"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
@@ -49,6 +50,8 @@ type Options struct {
 	BatchBytes        int64
 	ReadAheadBytes    int64
 	Allocator         memory.Allocator
+	// KeepBlobs gives Blob V2 values in a form that a writer of the same dataset stores as they were.
+	KeepBlobs bool
 }
 
 // Normalize checks the options and fills in their defaults.
@@ -117,7 +120,10 @@ func New(ctx context.Context, t *table.Table, m *manifest.Manifest, options Opti
 	if err != nil {
 		return nil, err
 	}
-	fields := selected.WithJSONText().Scanned().Fields()
+	var fields []arrow.Field
+	for _, column := range selected.WithJSONText().Fields {
+		fields = append(fields, blobcolumn.ScannedAs(column, options.KeepBlobs).Scanned())
+	}
 	if options.RowID {
 		fields = append(fields, arrow.Field{Name: RowIDColumn, Type: arrow.PrimitiveTypes.Uint64, Nullable: true})
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
 
@@ -17,6 +18,11 @@ import (
 // and lists, run-end encoding is undone, small decimals widen, and an extension type becomes its storage
 // type plus field metadata. So batches must be cast to [Schema.Arrow] before they are written.
 func FromArrow(source *arrow.Schema, firstID int32) (*Schema, error) {
+	return FromArrowFor(source, firstID, V2_1)
+}
+
+// FromArrowFor is [FromArrow] for a file version, which decides the kind of its blobs.
+func FromArrowFor(source *arrow.Schema, firstID int32, version Version) (*Schema, error) {
 	metadata, err := storedMetadata(source.Metadata())
 	if err != nil {
 		return nil, failure.Invalid.Errorf("schema: %w", err)
@@ -32,6 +38,13 @@ func FromArrow(source *arrow.Schema, firstID int32) (*Schema, error) {
 	for f := range s.All() {
 		f.ID = firstID
 		firstID++
+		if f.IsBlob() && version >= V2_2 {
+			f.makeBlobV2()
+		}
+		for _, part := range f.blobParts {
+			part.ID = firstID
+			firstID++
+		}
 	}
 	return s, nil
 }
@@ -60,7 +73,9 @@ func convertFields(sources []arrow.Field, prefix string, depth int) ([]*Field, e
 }
 
 func convertField(source arrow.Field, path string, depth int) (*Field, error) {
-	source = unwrap(source)
+	if source = unwrap(source); source.Metadata.FindKey(blobKey) >= 0 && blobs.StructForm(source.Type) != nil {
+		source = blobs.Mark(source) // references, whose bytes are to be stored
+	}
 	metadata, err := storedMetadata(source.Metadata)
 	if err != nil {
 		return nil, failure.Invalid.Errorf("column %q: %w", path, err)

@@ -48,6 +48,7 @@ func FromProto(messages []*filepb.Field, metadata map[string][]byte) (*Schema, e
 		if f.Type = parseType(m.GetLogicalType(), mapFields(f.Children, (*Field).Arrow)); f.Type == nil {
 			f.Type, f.Unsupported = arrow.Null, fmt.Sprintf("the Lance type %q", m.GetLogicalType())
 		} else {
+			f.foldBlobV2()
 			f.Unsupported = unsupportedFeature(f)
 		}
 	}
@@ -63,7 +64,7 @@ func (s *Schema) Proto() ([]*filepb.Field, map[string][]byte) {
 			m := f.message()
 			m.Id, m.ParentId, m.Name, m.Nullable = f.ID, parent, f.Name, f.Nullable
 			messages = append(messages, m)
-			add(f.Children, f.ID)
+			add(slices.Concat(f.Children, f.blobParts), f.ID)
 		}
 	}
 	add(s.Fields, noParent)

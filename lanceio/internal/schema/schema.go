@@ -9,24 +9,18 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 )
 
 // Metadata keys that change how a field is stored.
 const (
-	blobKey              = "lance-encoding:blob"
+	blobKey              = blobs.MarkKey
 	blobVersionKey       = "lance-encoding:blob-version"
 	packedKey            = "lance-encoding:packed"
 	legacyPackedKey      = "packed"
 	extensionNameKey     = "ARROW:extension:name"
 	extensionMetadataKey = "ARROW:extension:metadata"
-)
-
-// BlobReference is the type that a classic blob column is read as.
-var BlobReference = arrow.StructOf(
-	arrow.Field{Name: "path", Type: arrow.BinaryTypes.String, Nullable: true},
-	arrow.Field{Name: "offset", Type: arrow.PrimitiveTypes.Uint64, Nullable: true},
-	arrow.Field{Name: "size", Type: arrow.PrimitiveTypes.Uint64, Nullable: true},
 )
 
 // Field is a column, or a part of one.
@@ -46,6 +40,9 @@ type Field struct {
 
 	// stored is the message that the field was read from, which may hold more than we understand.
 	stored *filepb.Field
+	// blobParts are the children that a manifest gives a Blob V2 field. They have ids, but never a column.
+	isBlobV2  bool
+	blobParts []*Field
 }
 
 // Schema is an ordered list of columns.
@@ -59,20 +56,15 @@ func (f *Field) Arrow() arrow.Field {
 	return arrow.Field{Name: f.Name, Type: f.Type, Nullable: f.Nullable, Metadata: f.Metadata}
 }
 
-// Scanned returns the field as reads return it: with a [BlobReference] in place of each classic blob.
+// Scanned returns the field as reads return it: with a reference in place of each blob.
 func (f *Field) Scanned() arrow.Field {
 	field := f.Arrow()
 	if f.IsBlob() {
-		field.Type, field.Metadata = BlobReference, without(f.Metadata, blobKey)
+		field.Type, field.Metadata = blobs.ReferenceType, without(f.Metadata, blobKey)
 	} else if len(f.Children) > 0 && f.Unsupported == "" {
 		field.Type = withChildren(f.Type, mapFields(f.Children, (*Field).Scanned))
 	}
 	return field
-}
-
-// IsBlob reports whether the field is a classic blob, whose bytes lie outside its pages.
-func (f *Field) IsBlob() bool {
-	return f.Type.ID() == arrow.LARGE_BINARY && f.Metadata.FindKey(blobKey) >= 0
 }
 
 // IsPacked reports whether the field is a struct that asks to be stored as a single column.
@@ -145,7 +137,7 @@ func (s *Schema) Names() []string {
 func (s *Schema) MaxID() int32 {
 	highest := int32(-1)
 	for f := range s.All() {
-		highest = max(highest, f.ID)
+		highest = max(highest, f.ID, (&Schema{Fields: f.blobParts}).MaxID())
 	}
 	return highest
 }
@@ -158,7 +150,7 @@ func (s *Schema) Shifted(from, delta int32) *Schema {
 		if f.ID >= from {
 			moved.ID += delta
 		}
-		moved.Children = mapFields(f.Children, shift)
+		moved.Children, moved.blobParts = mapFields(f.Children, shift), mapFields(f.blobParts, shift)
 		return &moved
 	}
 	return &Schema{Fields: mapFields(s.Fields, shift), Metadata: s.Metadata}

@@ -54,9 +54,11 @@ func (f *Field) Check() error {
 }
 
 func unsupportedFeature(f *Field) string {
-	if valueOf(f.Metadata, extensionNameKey) == blobV2 || valueOf(f.Metadata, blobVersionKey) == "2" ||
+	if f.isBlobV2 {
+		return ""
+	} else if valueOf(f.Metadata, extensionNameKey) == blobV2 || valueOf(f.Metadata, blobVersionKey) == "2" ||
 		f.stored.GetLogicalType() == "blob" {
-		return "Blob V2 (" + blobV2 + ")"
+		return "this form of Blob V2 (" + blobV2 + ")"
 	}
 	return ""
 }

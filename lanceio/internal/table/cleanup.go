@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 )
@@ -196,6 +197,9 @@ func (c *cleanup) record(m *manifest.Manifest, kept bool) error {
 
 func (c *cleanup) removeFiles(ctx context.Context) error {
 	keys := slices.Collect(maps.Keys(c.unneeded))
+	if err := c.removeSidecars(ctx); err != nil {
+		return err
+	}
 	// Transactions go last: a search for a commit takes data files without a transaction to be uncommitted.
 	for _, dir := range []string{manifest.DataDir, manifest.DeletionsDir, manifest.IndexesDir, manifest.TransactionsDir} {
 		doomed := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return c.needed[key] || path.Dir(key) != dir })
@@ -210,4 +214,18 @@ func (c *cleanup) removeFiles(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// removeSidecars lists the data folder once, which spares a request for each data file that has none.
+func (c *cleanup) removeSidecars(ctx context.Context) error {
+	infos, err := c.table.Store.List(ctx, manifest.DataDir)
+	if err != nil {
+		return err
+	}
+	return Each(ctx, infos, func(ctx context.Context, info storage.Info) error {
+		if key := info.Key + ".lance"; info.IsDir && c.unneeded[key] && !c.needed[key] {
+			return blobs.DeleteSidecars(ctx, c.table.Store, key)
+		}
+		return nil
+	})
 }

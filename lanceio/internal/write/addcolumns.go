@@ -50,7 +50,7 @@ func (a addColumns) planSchema(source *arrow.Schema, read *manifest.Manifest, pa
 		}
 		// Rows that others append, even with an earlier schema in hand, have no value in a new column.
 		given.Nullable = true
-		added, err := NewColumns(arrow.NewSchema([]arrow.Field{given}, nil), nextID)
+		added, err := NewColumns(arrow.NewSchema([]arrow.Field{given}, nil), nextID, a.version)
 		if err != nil {
 			return err
 		}

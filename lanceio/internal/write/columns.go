@@ -7,7 +7,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/blobcolumn"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
@@ -15,7 +17,7 @@ import (
 var reservedNames = []string{"_rowid", "_rowaddr", "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"}
 
 // NewColumns converts columns that a dataset does not have yet.
-func NewColumns(source *arrow.Schema, firstID int32) (*schema.Schema, error) {
+func NewColumns(source *arrow.Schema, firstID int32, version schema.Version) (*schema.Schema, error) {
 	for _, f := range source.Fields() {
 		switch {
 		case f.Name == "":
@@ -26,7 +28,7 @@ func NewColumns(source *arrow.Schema, firstID int32) (*schema.Schema, error) {
 			return nil, failure.Invalid.Errorf("column %q: Lance reserves this name, so rename or drop it", f.Name)
 		}
 	}
-	return schema.FromArrow(source, firstID)
+	return schema.FromArrowFor(source, firstID, version)
 }
 
 func checkDistinct(source *arrow.Schema) error {
@@ -45,7 +47,10 @@ func checkFits(given arrow.Field, stored *schema.Field) error {
 	if err := stored.Check(); err != nil {
 		return err
 	}
-	stored = (&schema.Schema{Fields: []*schema.Field{stored}}).WithJSONText().Fields[0]
+	if stored.IsBlobV2() && blobs.IsText(given.Type) {
+		return failure.Invalid.Errorf("column %q is text, and the dataset's holds blobs: name it in write.blobs if it has paths, or else cast it to binary", given.Name)
+	}
+	stored = (&schema.Schema{Fields: []*schema.Field{blobcolumn.GivenAs(stored, given.Type)}}).WithJSONText().Fields[0]
 	if !arrowx.Castable(given.Type, stored.Type) {
 		return failure.Invalid.Errorf("column %q is %s, which cannot become the dataset's %s without loss",
 			given.Name, arrowx.FormatType(given.Type), arrowx.FormatType(stored.Type))

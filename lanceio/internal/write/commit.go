@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
@@ -165,6 +166,12 @@ func (c *commit) checkStored(ctx context.Context) error {
 			return failure.MissingCoverage.Errorf("the data file %s is gone", dir.URI(file.Name))
 		} else if err == nil && info.Size != file.Size {
 			return failure.MissingCoverage.Errorf("the data file %s has %d bytes, not the %d that were written", dir.URI(file.Name), info.Size, file.Size)
+		} else if err != nil {
+			return err
+		}
+		missing, err := blobs.MissingSidecars(ctx, dir, file.Name, file.Sidecars, file.SidecarBytes)
+		if missing != "" {
+			return failure.MissingCoverage.Errorf("%s", missing)
 		}
 		return err
 	})

@@ -41,6 +41,8 @@ type Merger struct {
 	// kept are the columns that updated rows take from the dataset, and compared those that decide whether a row has changed.
 	kept     []string
 	compared [2][]*schema.Field
+	// blobs are compared last, by their bytes.
+	blobs []*schema.Field
 
 	window      []arrow.RecordBatch
 	matches     []match
@@ -82,6 +84,8 @@ func (p *Plan) NewMerger(ctx context.Context, prefix string, key []string, optio
 	for _, column := range p.schema.Fields {
 		if _, isNarrow := column.Type.(arrow.FixedWidthDataType); slices.Contains(key, column.Name) {
 			continue
+		} else if column.IsBlob() && column.ID < p.FirstNewField {
+			m.blobs = append(m.blobs, column)
 		} else if isNarrow {
 			m.compared[0] = append(m.compared[0], column)
 		} else {
@@ -154,6 +158,13 @@ func (m *Merger) flush() error {
 		}
 		equal, changed = same, append(changed, different...)
 	}
+	for _, column := range m.blobs {
+		same, different, err := m.compareBlobs(equal, column)
+		if err != nil {
+			return err
+		}
+		equal, changed = same, append(changed, different...)
+	}
 	for _, match := range equal {
 		m.merged.Unchanged.Add(match.address)
 	}
@@ -206,7 +217,7 @@ func (m *Merger) withGiven(window []arrow.RecordBatch, old arrow.RecordBatch, ma
 func (m *Merger) compare(matches []match, columns []*schema.Field) (same, different []match, err error) {
 	if len(columns) == 0 || len(matches) == 0 {
 		return matches, nil, nil
-	} else if slices.ContainsFunc(columns, holdsBlob) { // a scan gives only the place of its bytes
+	} else if slices.ContainsFunc(columns, (*schema.Field).HasBlob) { // a new column, or one with blobs inside it
 		return nil, matches, nil
 	}
 	compared := &schema.Schema{Fields: columns}
@@ -242,22 +253,13 @@ func (m *Merger) compare(matches []match, columns []*schema.Field) (same, differ
 	return same, different, err
 }
 
-func holdsBlob(column *schema.Field) bool {
-	return slices.ContainsFunc(slices.Collect(column.All()), (*schema.Field).IsBlob)
-}
-
 // eachOld streams columns of the matches' rows in the dataset. The matches are in order.
 func (m *Merger) eachOld(matches []match, columns []string, use func(old arrow.RecordBatch, matches []match) error) error {
 	if len(matches) == 0 {
 		return nil
 	}
 	w := m.updates
-	for _, name := range columns {
-		if holdsBlob(m.read.Schema.Column(name)) {
-			return failure.Unsupported.Errorf("an updated row cannot keep its value in the blob column %q: give the source that column", name)
-		}
-	}
-	options := scan.Options{Columns: append([]string{}, columns...), BatchRows: 1 << 16, Allocator: w.options.Allocator}
+	options := scan.Options{Columns: append([]string{}, columns...), BatchRows: 1 << 16}
 	for i, match := range matches {
 		if offset := int64(uint32(match.address)); i > 0 && match.address == matches[i-1].address+1 {
 			options.Ranges[len(options.Ranges)-1].End++
@@ -265,22 +267,15 @@ func (m *Merger) eachOld(matches []match, columns []string, use func(old arrow.R
 			options.Ranges = append(options.Ranges, scan.Range{Fragment: match.address >> 32, Start: offset, End: offset + 1})
 		}
 	}
-	old, err := scan.New(w.ctx, w.table, m.read, options)
-	if err != nil {
-		return err
-	}
-	defer old.Release()
-	for old.Next() {
-		batch := old.RecordBatch()
-		if err := use(batch, matches[:batch.NumRows()]); err != nil {
-			return err
-		}
+	err := w.eachStored(m.read, options, func(batch arrow.RecordBatch) error {
+		some := matches[:batch.NumRows()]
 		matches = matches[batch.NumRows():]
-	}
-	if old.Err() == nil && len(matches) > 0 {
+		return use(batch, some)
+	})
+	if err == nil && len(matches) > 0 {
 		return failure.Invalid.Errorf("%d of the addresses are of rows that version %d of %s has deleted", len(matches), m.read.Version, w.plan.URI)
 	}
-	return old.Err()
+	return err
 }
 
 // noteLineage keeps the stable id and the first version of rows that are about to be written.

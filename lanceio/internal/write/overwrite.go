@@ -15,7 +15,7 @@ import (
 type overwrite struct{ *Plan }
 
 func (o overwrite) planSchema(source *arrow.Schema, _ *manifest.Manifest, _ Params) (err error) {
-	if o.schema, err = NewColumns(source, 0); err == nil && len(o.schema.Fields) > 1 {
+	if o.schema, err = NewColumns(source, 0, o.version); err == nil && len(o.schema.Fields) > 1 {
 		o.warnOfStructVectors()
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 	"github.com/lanceflow/lanceflow/lanceio/internal/table"
@@ -64,7 +65,10 @@ func (p *Plan) Remove(ctx context.Context, files []File) {
 			if err != nil {
 				return err
 			}
-			return dir.Delete(ctx, file.Name)
+			if file.Sidecars > 0 {
+				err = blobs.DeleteSidecars(ctx, dir, file.Name)
+			}
+			return errors.Join(err, dir.Delete(ctx, file.Name))
 		})
 	}
 }

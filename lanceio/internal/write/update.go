@@ -74,7 +74,7 @@ func (u update) planSchema(source *arrow.Schema, read *manifest.Manifest, params
 	if len(added) == 0 {
 		return nil
 	}
-	columns, err := NewColumns(arrow.NewSchema(added, new(source.Metadata())), u.FirstNewField)
+	columns, err := NewColumns(arrow.NewSchema(added, new(source.Metadata())), u.FirstNewField, u.version)
 	if err != nil {
 		return err
 	}

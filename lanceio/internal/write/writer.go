@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,6 +16,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/lanceio/internal/blobcolumn"
 	"github.com/lanceflow/lanceflow/lanceio/internal/filewrite"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
@@ -39,6 +41,8 @@ type File struct {
 	Fragment          uint64
 	FirstNewField     int32
 	RowIDs, CreatedAt []byte
+	Sidecars          int
+	SidecarBytes      int64
 }
 
 // Progress has the fields of lanceio.FragmentProgress.
@@ -79,11 +83,12 @@ type Writer struct {
 }
 
 type openFile struct {
-	base    *Base
-	dir     storage.Store
-	name    string
-	object  storage.Writer
-	encoder *filewrite.Writer
+	base     *Base
+	dir      storage.Store
+	name     string
+	object   storage.Writer
+	encoder  *filewrite.Writer
+	sidecars *blobcolumn.Sidecars
 	// ceiling is the size past which the store's limit on parts comes near.
 	ceiling    int64
 	categories Categories
@@ -165,11 +170,18 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 		return err
 	}
 	defer batch.Release()
+	var blobBytes int64
+	if slices.ContainsFunc(w.schema.Fields, (*schema.Field).HasBlob) {
+		if batch, blobBytes, err = w.measureBlobs(batch); err != nil {
+			return err
+		}
+		defer batch.Release()
+	}
 	rows := batch.NumRows()
 	if w.wantRows > 0 && w.rows()+rows > w.wantRows {
 		return w.wrongRows(w.rows() + rows)
 	}
-	rowBytes := arrowx.Bytes(batch)/max(rows, 1) + 1
+	rowBytes := (arrowx.Bytes(batch)+blobBytes)/max(rows, 1) + 1
 	for done := int64(0); done < rows; {
 		if w.open == nil {
 			if err := w.start(rowBytes); err != nil {
@@ -235,6 +247,7 @@ func (w *Writer) start(rowBytes int64) error {
 	}
 	f := &openFile{base: base, dir: dir, name: fmt.Sprintf("%s-%d.lance", w.prefix, len(w.files))}
 	upload := storage.WriteOptions{PartBytes: w.options.UploadPartBytes, Concurrency: w.options.UploadConcurrency, Uncached: true}
+	f.sidecars = blobcolumn.NewSidecars(w.ctx, w.table.LocateBlob, dir, f.name, upload)
 	if w.wantRows > 0 {
 		// This file cannot roll over, so its parts must be large enough for whatever follows the first batch.
 		const growth = 4
@@ -247,7 +260,7 @@ func (w *Writer) start(rowBytes int64) error {
 	if f.object, err = dir.Create(w.ctx, f.name, upload); err != nil {
 		return err
 	}
-	f.encoder, err = filewrite.New(f.object, w.schema, filewrite.Options{Version: w.plan.version, MaxBufferedBytes: w.options.MaxBufferedBytes})
+	f.encoder, err = filewrite.New(f.object, w.schema, filewrite.Options{Version: w.plan.version, MaxBufferedBytes: w.options.MaxBufferedBytes, Sidecars: f.sidecars})
 	if err != nil {
 		f.object.Abort()
 		return err
@@ -264,13 +277,16 @@ func (w *Writer) finish() error {
 	if err != nil {
 		return fmt.Errorf("write %s: %w", f.uri(), err)
 	}
-	w.stored = append(w.stored, &openFile{dir: f.dir, name: f.name})
+	if err := f.sidecars.Close(); err != nil {
+		return err
+	}
+	w.stored = append(w.stored, &openFile{dir: f.dir, name: f.name, sidecars: f.sidecars})
 	if err := f.object.Commit(); err != nil {
 		return err
 	}
 	file := File{
 		Name: f.name, Rows: summary.Rows, Size: summary.Size, FieldIDs: summary.FieldIDs, ColumnIndices: summary.ColumnIndices,
-		Fragment: w.fragment, FirstNewField: w.plan.FirstNewField,
+		Fragment: w.fragment, FirstNewField: w.plan.FirstNewField, Sidecars: f.sidecars.Count, SidecarBytes: f.sidecars.Bytes,
 	}
 	if f.base != nil {
 		file.BaseID = new(f.base.ID)
@@ -308,13 +324,15 @@ func (w *Writer) Close() ([]File, error) {
 
 // Abort removes the writer's files as far as it can. It does nothing after a successful Close.
 func (w *Writer) Abort() {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), abortTimeout)
+	defer cancel()
 	if w.open != nil {
 		w.open.encoder.Abort()
 		w.open.object.Abort()
+		w.open.sidecars.Remove(ctx)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), abortTimeout)
-	defer cancel()
 	for _, f := range w.stored {
+		f.sidecars.Remove(ctx)
 		_ = f.dir.Delete(ctx, f.name)
 	}
 	w.open, w.stored = nil, nil

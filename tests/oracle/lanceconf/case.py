@@ -161,7 +161,7 @@ class Case:
     def _difference(self, reader: str, version: int) -> str | None:
         expected, actual = self.versions[version], self.oracles[reader].dump(self.dataset, version)
         for i, field in enumerate(expected.schema):
-            if field.name == "blob" and self.expect == "refuse":
+            if field.name == "blob" and self.expect == "blob_v2":
                 actual = actual.set_column(i, field, expected["blob"])
             elif field.name == "blob":
                 actual = actual.set_column(i, field, self._classic_blobs(actual["blob"]))

@@ -15,6 +15,11 @@ const { Connection, Index } = createRequire(import.meta.url)(join(modules, "@lan
 /** @type {Record<string, (table: any, request: Request) => Promise<unknown>>} */
 const operations = {
   append: (t, r) => t.add(readFileSync(r.data), "append"),
+  append_external: (t, r) => t.add(readFileSync(r.data), "append", undefined, true),
+  fetch_blobs: async (t, r) => {
+    const blobs = await t.fetchBlobs(r.name, r.rows.map(BigInt));
+    writeFileSync(r.out, JSON.stringify(blobs.map((/** @type {Buffer?} */ blob) => blob?.toString("base64") ?? null)));
+  },
   overwrite: (t, r) => t.add(readFileSync(r.data), "overwrite"),
   delete: (t, r) => t.delete(r.where),
   update: (t, r) => t.update(r.where, Object.entries(r.values)),

@@ -228,7 +228,7 @@ def blob_classic(case: Case, rng: Rng) -> None:
 @scenario(("lancedb", "2.2"))
 def blob_v2(case: Case, rng: Rng) -> None:
     """Holds inline, packed and dedicated blobs."""
-    case.expect = "refuse"
+    case.expect = "blob_v2"
     metadata = {
         "ARROW:extension:name": "lance.blob.v2",
         "lance-encoding:blob-inline-size-threshold": "100",
@@ -242,7 +242,7 @@ def blob_v2(case: Case, rng: Rng) -> None:
 @scenario(("lancedb", "2.2"))
 def blob_v2_from_classic(case: Case, rng: Rng) -> None:
     """In 2.2 LanceDB stores a column marked as a classic blob as Blob V2."""
-    case.expect = "refuse"
+    case.expect = "blob_v2"
     blob_classic(case, rng)
 
 

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -30,8 +31,8 @@ func existingColumns(write pipeline.Write, schema *arrow.Schema) ([]string, erro
 // checkKeepable refuses a column that a scan gives in another form than it is written in.
 func checkKeepable(scanned, stored *arrow.Schema) error {
 	for _, field := range stored.Fields() {
-		if found, ok := scanned.FieldsByName(field.Name); ok && !arrowx.SameType(found[0].Type, field.Type) {
-			return failure.Unsupported.Errorf("column %q holds Lance blobs, which only_missing and replace cannot rewrite; write a new column instead", field.Name)
+		if found, ok := scanned.FieldsByName(field.Name); ok && !blobs.IsMarked(field) && !arrowx.SameType(found[0].Type, field.Type) {
+			return failure.Unsupported.Errorf("column %q has Lance blobs inside it, which only_missing and replace cannot rewrite; write a new column instead", field.Name)
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/filelist"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
@@ -117,9 +118,9 @@ func (w *writes) outdatedColumns(ctx context.Context, incoming *arrow.Schema) (o
 	if !c.IsRedo || incoming == nil {
 		return nil, nil
 	}
-	for _, stored := range w.table.Schema().Fields() {
+	for _, stored := range flow.StoredSchema(w.table).Fields() {
 		written, isWritten := incoming.FieldsByName(stored.Name)
-		if slices.Contains(c.Before.Output, stored.Name) && (!isWritten || !arrowx.SameType(written[0].Type, stored.Type) && stored.Name != dataset.SourceFileColumn) {
+		if slices.Contains(c.Before.Output, stored.Name) && (!isWritten || !keepsForm(written[0], stored) && stored.Name != dataset.SourceFileColumn) {
 			outdated = append(outdated, stored.Name)
 		}
 	}
@@ -131,6 +132,14 @@ func (w *writes) outdatedColumns(ctx context.Context, incoming *arrow.Schema) (o
 		return nil, err
 	}
 	return outdated, nil
+}
+
+// keepsForm reports whether a column stays as it is stored. One of blobs takes them in any form.
+func keepsForm(written, stored arrow.Field) bool {
+	if blobs.IsMarked(stored) {
+		return flow.Fits(written.Type, stored)
+	}
+	return arrowx.SameType(written.Type, stored.Type) && !blobs.IsMarked(written)
 }
 
 func refuseRequired(table *lanceio.Dataset, incoming *arrow.Schema, dropped []string) error {

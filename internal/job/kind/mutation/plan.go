@@ -57,7 +57,7 @@ func (p *Plan) Prepare(ctx context.Context, d *flow.Draft, incoming *arrow.Schem
 	if params.DropColumns = drop; table != nil {
 		params.ReadVersion = table.Version()
 		p.table.Set(table)
-		if err := checkTypes(d, incoming, table.Schema(), drop); err != nil {
+		if err := checkTypes(d, incoming, flow.StoredSchema(table), drop); err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
+	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
@@ -25,12 +26,12 @@ func TypesIn(request kind.Request, table *lanceio.Dataset, except []string) (fie
 	if forecast := request.Awaited[stage.Write.URI]; forecast != nil && forecast.Schema != nil {
 		fields = forecast.Schema.Fields()
 	} else if table != nil {
-		fields = table.Schema().Fields()
+		fields = flow.StoredSchema(table).Fields()
 	}
 	passes := passesThrough(stage)
 	return slices.DeleteFunc(fields, func(field arrow.Field) bool {
 		isDeclared := slices.ContainsFunc(stage.Read.Partitioning.Hive, func(key pipeline.Field) bool { return key.Name == field.Name })
-		return isDeclared || !passes(field.Name) || slices.Contains(except, field.Name)
+		return isDeclared || blobs.IsMarked(field) || !passes(field.Name) || slices.Contains(except, field.Name)
 	})
 }
 
@@ -38,7 +39,7 @@ func passesThrough(stage pipeline.Stage) func(column string) bool {
 	steps, _ := spec.Parse(stage.Steps) // the pipeline has been checked
 	return func(column string) bool {
 		use, write := spec.UseOf(steps, column), stage.Write
-		isAsset := write.Assets != nil && slices.Contains(write.Assets.Columns, column)
+		isAsset := write.Assets != nil && slices.Contains(write.Assets.Columns, column) || slices.Contains(write.Blobs, column)
 		return !use.Removes && !use.Creates && !isAsset && (write.Columns == nil || slices.Contains(write.Columns, column))
 	}
 }
@@ -67,7 +68,7 @@ func checkTypes(d *flow.Draft, incoming, table *arrow.Schema, drop []string) err
 	for i := 0; incoming != nil && i < incoming.NumFields(); i++ {
 		field := incoming.Field(i)
 		stored, exists := table.FieldsByName(field.Name)
-		if !exists || slices.Contains(drop, field.Name) || stored[0].Type.ID() == arrow.NULL || arrowx.Castable(field.Type, stored[0].Type) {
+		if !exists || slices.Contains(drop, field.Name) || stored[0].Type.ID() == arrow.NULL || flow.Fits(field.Type, stored[0]) {
 			continue
 		}
 		if d.FileWith != nil && d.FileWith(field.Name) != "" {

@@ -66,7 +66,18 @@ func ToolsDir(t testing.TB) string {
 // Tool returns the path of a program that scripts/install-tools installs, such as python or weed.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
-	path, err := exec.LookPath(filepath.Join(ToolsDir(t), "env", "bin", name))
+	return toolIn(t, "env", name)
+}
+
+// LlamaTool is [Tool] for the second environment, which has llama-server, and a python with gguf and duckdb.
+func LlamaTool(t testing.TB, name string) string {
+	t.Helper()
+	return toolIn(t, "llama", name)
+}
+
+func toolIn(t testing.TB, environment, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(filepath.Join(ToolsDir(t), environment, "bin", name))
 	if err != nil {
 		Missing(t, name, "run scripts/install-tools")
 	}

@@ -77,10 +77,10 @@ class Bench:
         os.sync()
         return source, target
 
-    def run_stage(self, stage: dict[str, Any], **rest: Any) -> Cost:
-        """Measure `lanceflow run` on a pipeline of one stage, starting without any state."""
+    def run_stage(self, *stages: dict[str, Any], **rest: Any) -> Cost:
+        """Measure `lanceflow run` on a pipeline, mostly of one stage, starting without any state."""
         file, state = self.scratch / "pipeline.json", self.scratch / "state"
-        file.write_text(json.dumps({"name": "bench", "stages": [stage], **rest}, default=str))
+        file.write_text(json.dumps({"name": "bench", "stages": stages, **rest}, default=str))
         shutil.rmtree(state, ignore_errors=True)
         cost, result = measure([self.binary, "run", file, "--state", state, "--json"])
         (self.scratch / "result.json").write_text(result)

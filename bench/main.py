@@ -15,6 +15,7 @@ from changes import DELETE, MERGE, SYNC, Inbox, Table
 from chart import draw
 from jobs import HERE, INGEST_EVENTS, JOBS, Bench, Job, script
 from measure import Command, Cost, measure, median
+from freshness import Month, costs
 
 Options = argparse.Namespace
 
@@ -143,6 +144,16 @@ def sync(bench: Bench, options: Options) -> None:
     cost_table("Run", {"First load": many.first_load, **in_turn(options.runs, SYNC, **runs)})
 
 
+def month(bench: Bench, _: Options) -> None:
+    counts = Month(bench).counts().items()
+    table("Period | Rows given to the model | Least possible | Ratio", ((name, f"{a:,}", f"{b:,}", f"{a / b:.3f}") for name, (a, b) in counts))
+
+
+def refresh(bench: Bench, options: Options) -> None:
+    rows = ((name, f"{cost.cpu:.2f}", f"{cost.wall:.2f}", f"{cost.memory:.0f}") for name, cost in costs(bench, options.runs))
+    table("Run | CPU, s | Wall, s | Peak memory, MiB", rows)
+
+
 def s3(bench: Bench, options: Options) -> None:
     """The server and the proxy that delays and counts requests are the tests' own, so this part is in Go."""
     command = ["go", "test", "./bench", "-run=^$", "-bench=S3", "-benchtime=1x", f"-count={options.runs}", "-timeout=1h"]
@@ -151,7 +162,7 @@ def s3(bench: Bench, options: Options) -> None:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, s3)
+    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, s3)
 }
 
 

@@ -13,6 +13,8 @@ if (job === "merge") {
   await table.mergeInsert(["id"]).whenMatchedUpdateAll().whenNotMatchedInsertAll().execute(readFileSync(argument));
 } else if (job === "delete") {
   await table.delete(argument);
+} else if (job === "compact") {
+  await table.optimize();
 } else {
   const filters = ["true", "id % 7 = 0", "amount IS NULL", "amount > 50", "length(text) % 3 = id % 3"];
   console.log(JSON.stringify(await Promise.all(filters.map((filter) => table.countRows(filter)))));

@@ -1,4 +1,4 @@
-"""Jobs that change a table: a merge and a delete beside LanceDB's, and a sync of many small files."""
+"""Jobs that change a table: a merge, a delete and a compaction beside LanceDB's, and a sync of many small files."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from jobs import HERE, Bench, Job, script
 from measure import Command, Cost, measure, warm
 
 MERGE, DELETE, SYNC = Job("merge", "events"), Job("delete", "events"), Job("sync", "inbox")
+COMPACT, PURGE = Job("compact", "events"), Job("compact after that delete", "events")
 DOOMED = "id % 5 = 0"
 KEYS_PER_COPY = 1 << 32
 FILES_PER_FOLDER = 1000
@@ -56,13 +57,25 @@ class Table:
     def lanceflow(self, job: Job) -> Cost:
         target = self.copy("lanceflow")
         if job == DELETE:
-            return self.bench.run_stage({"read": {"uri": target, "filter": DOOMED}, "write": {"uri": target, "mode": "delete"}})
+            return self.delete(target)
+        if job in (COMPACT, PURGE):
+            if job == PURGE:
+                self.delete(target)
+            return self.bench.run_stage({"maintain": {"uri": target, "compact": {}}})
         cost = self.bench.run_stage({"read": {"uri": self.changes}, "write": {"uri": target, "mode": {"merge": {"key": ["id"]}}}})
         require(self.bench, rows_updated=self.changed, rows_inserted=self.changed)
         return cost
 
+    def delete(self, target: Path) -> Cost:
+        return self.bench.run_stage({"read": {"uri": target, "filter": DOOMED}, "write": {"uri": target, "mode": "delete"}})
+
     def lancedb(self, job: Job) -> Cost:
-        return measure(lancedb(job.name, self.copy("lancedb"), DOOMED if job == DELETE else self.changes / "0.arrow"))[0]
+        target = self.copy("lancedb")
+        if job == PURGE:
+            self.delete(target)
+        if job in (COMPACT, PURGE):
+            return measure(lancedb("compact", target))[0]
+        return measure(lancedb(job.name, target, DOOMED if job == DELETE else self.changes / "0.arrow"))[0]
 
     def check(self) -> None:
         """Require that LanceDB counts the same rows, under several filters, in both sides' last results."""

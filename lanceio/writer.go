@@ -29,6 +29,8 @@ type WrittenFile struct {
 	// Sidecars counts the files of Blob V2 values beside this one, and SidecarBytes is their total size.
 	Sidecars     int   `json:"sidecars,omitempty"`
 	SidecarBytes int64 `json:"sidecar_bytes,omitempty"`
+	// UpdatedAt is what compacted rows keep too.
+	UpdatedAt []byte `json:"updated_at,omitempty"`
 }
 
 func writtenFiles(files []write.File) []WrittenFile {

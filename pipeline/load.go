@@ -152,6 +152,9 @@ func (f *File) resolvePaths() {
 			resolve(&stage.Read.URI[j])
 		}
 		resolve(&stage.Write.URI)
+		if stage.Maintain != nil {
+			resolve(&stage.Maintain.URI)
+		}
 		params := &stage.Write.Params
 		for j := range params.InitialBases {
 			written := params.InitialBases[j].Path

@@ -25,9 +25,11 @@ func (p Pipeline) Job() string { return cmp.Or(p.ID, p.Name) }
 type Stage struct {
 	// Name is unique in the pipeline. The default is "stage-1", "stage-2" and so on.
 	Name  string `json:"name,omitempty"`
-	Read  Read   `json:"read"`
+	Read  Read   `json:"read,omitzero"`
 	Steps []Step `json:"steps,omitempty"`
-	Write Write  `json:"write"`
+	Write Write  `json:"write,omitzero"`
+	// Maintain stands in place of Read, Steps and Write.
+	Maintain *Maintain `json:"maintain,omitempty"`
 	// TaskQueue is where the shards run. The default is the workflow's own queue.
 	TaskQueue string `json:"task_queue,omitempty"`
 	// MaxInFlight is the most shards handed to Temporal at once. The default is 256.

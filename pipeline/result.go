@@ -40,6 +40,8 @@ type StageResult struct {
 	RowsUnchanged int64 `json:"rows_unchanged"`
 	// Files is set by a sync, and by a merge with only_new_files.
 	Files *FileCounts `json:"files,omitempty"`
+	// Maintenance is set by a maintain stage.
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
 	// RowsPending counts rows appended during an add-columns stage, which read null in its columns, and
 	// the stale rows that lay beyond the budget of a refresh.
 	RowsPending  int64 `json:"rows_pending"`

@@ -12,6 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/kind/deletion"
 	"github.com/lanceflow/lanceflow/internal/job/kind/files"
 	"github.com/lanceflow/lanceflow/internal/job/kind/filesync"
+	"github.com/lanceflow/lanceflow/internal/job/kind/maintain"
 	"github.com/lanceflow/lanceflow/internal/job/kind/merge"
 	"github.com/lanceflow/lanceflow/internal/job/kind/refresh"
 	"github.com/lanceflow/lanceflow/internal/job/kind/rows"
@@ -34,6 +35,7 @@ var kinds = map[name]kind.Kind{
 	{pipeline.FormatLance, pipeline.ModeAppend}:         rows.Kind{},
 	{pipeline.FormatLance, pipeline.ModeAddColumns}:     columns.Kind{},
 	{pipeline.FormatLance, definition.Refresh}:          refresh.Kind{},
+	{pipeline.FormatLance, definition.Maintain}:         maintain.Kind{},
 	{pipeline.FormatLance, pipeline.ModeSync}:           filesync.Kind{},
 	{pipeline.FormatLance, pipeline.ModeMerge}:          merge.Kind{},
 	{pipeline.FormatLance, pipeline.ModeDelete}:         deletion.Kind{},

@@ -138,6 +138,10 @@ func (c checker) stage(stage pipeline.Stage) {
 	}
 	c.at("max_attempts").require(stage.MaxAttempts <= 1_000_000, "is over the limit of 1,000,000")
 	c.at("heartbeat_timeout").require(time.Duration(stage.HeartbeatTimeout) >= time.Second, "must be at least 1s")
+	if stage.Maintain != nil {
+		c.maintain(stage)
+		return
+	}
 	c.at("read").read(stage.Read)
 	steps, err := spec.Parse(stage.Steps)
 	c.at("steps").report(err)

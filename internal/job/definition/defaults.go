@@ -14,6 +14,7 @@ import (
 
 // withDefaults spells out a stage, so that two spellings of one stage compare equal.
 func withDefaults(stage pipeline.Stage, position int) pipeline.Stage {
+	stage = withMaintainedTarget(stage)
 	stage.Name = cmp.Or(stage.Name, fmt.Sprintf("stage-%d", position+1))
 	stage.MaxInFlight = cmp.Or(stage.MaxInFlight, 256)
 	stage.MaxAttempts = cmp.Or(stage.MaxAttempts, 5)

@@ -14,6 +14,9 @@ import (
 // Digest stands for what a stage does, leaving out tuning. A committed stage must keep it.
 // Digests are stored, so a new key must stay out of the JSON while it is unset.
 func Digest(stage pipeline.Stage) string {
+	if stage.Maintain != nil {
+		return Hash(stage.Name, stage.Maintain)
+	}
 	read := stage.Read
 	read.BatchSize, read.NumShards, read.TargetShardBytes, read.TargetShardRows = 0, 0, 0, 0
 	write := stage.Write
@@ -95,7 +98,7 @@ func Pin(stages []pipeline.Stage, results []pipeline.StageResult, stage pipeline
 // only_missing or a refresh would go on to further rows.
 func IsRepeatable(stage pipeline.Stage) bool {
 	switch mode := stage.Write.Mode; mode.Kind {
-	case pipeline.ModeSync:
+	case pipeline.ModeSync, Maintain:
 		return true
 	case pipeline.ModeMerge: // steps would apply to their own output
 		return len(stage.Steps) == 0 || !slices.Contains(stage.Read.URI, stage.Write.URI)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,7 @@ func (e *Engine) complete(ctx context.Context, stage *ledger.Stage, likely int, 
 	if landed.RowsDeleted != nil {
 		done.Result.RowsDeleted = *landed.RowsDeleted
 	}
+	done.Result.Maintenance = cmp.Or(landed.Maintenance, done.Result.Maintenance)
 	done.Result.Warnings = append(done.Result.Warnings, landed.Warnings...)
 	return stage.Complete(ctx, done)
 }

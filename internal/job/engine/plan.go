@@ -99,6 +99,7 @@ func store(ctx context.Context, ref protocol.StageRef, work kind.Work) (*protoco
 		planned.Inline = first
 	}
 	work.Common().Shards, work.Common().Reused = planned.Shards, first.Reused.Reused
+	work.Common().Needs = ledger.Needs{From: work.Describe().ReadVersion, Also: work.Describe().EarlierVersion}
 	planned.Plan.Number, err = ledger.SavePlan(ctx, stage, work, slices.Concat(phases...))
 	return planned, err
 }

@@ -39,19 +39,24 @@ func (e *Engine) Preview(ctx context.Context, p pipeline.Pipeline) ([]StagePrevi
 	return previews, nil
 }
 
-// count tries a stage out. A refresh that waits for an earlier stage is judged on the table as it is, if that can take it.
+// count tries a stage out. A refresh or a maintain stage that waits for an earlier stage is judged on the table as it is, if that can take it.
 func (e *Engine) count(ctx context.Context, p pipeline.Pipeline, s *jobState, position int, of *StagePreview) (err error) {
 	work := of.Work
 	if work != nil && of.Preview.Changes != nil {
 		return countChanges(ctx, work, of.Preview.Changes)
 	}
-	if of.Preview.Waits && definition.KindOf(of.Stage.Write) == definition.Refresh {
+	if mode := definition.KindOf(of.Stage.Write); of.Preview.Waits && (mode == definition.Refresh || mode == definition.Maintain) {
 		request := protocol.PlanRequest{Job: protocol.JobRef{Name: p.Job()}, Position: position, Stage: of.Stage, Round: s.rounds[position]}
 		if d, err := e.draft(ctx, kind.Request{PlanRequest: request}, s.started); err == nil {
 			work, of.Preview.Warnings = d.Work, d.Preview.Warnings
 		} else if failure.Conflict.Is(err) {
 			of.Preview.Warnings = append(of.Preview.Warnings, err.Error())
 		}
+	}
+	if inspector, ok := work.(kind.Inspector); ok {
+		due, warnings, err := inspector.Inspect(ctx)
+		of.Preview.Maintenance, of.Preview.Warnings = &due, append(of.Preview.Warnings, warnings...)
+		return err
 	}
 	of.Preview.Refresh, err = estimate(ctx, work)
 	return err

@@ -100,3 +100,19 @@ func (o Owner) find(table *lanceio.Dataset) (*pointer, error) {
 	}
 	return p, nil
 }
+
+// NamedBy returns the keys, in the table's folder, of the lists that a version points to.
+func NamedBy(version *lanceio.Dataset) (keys []string, _ error) {
+	for key, value := range version.Metadata() {
+		var p pointer
+		if !strings.HasPrefix(key, keyPrefix) {
+			continue
+		} else if json.Unmarshal([]byte(value), &p) != nil || p.Format != format {
+			return nil, failure.Unsupported.Errorf("this lanceflow cannot read the list of files in version %d of %s: upgrade it", version.Version(), version.URI())
+		}
+		for _, name := range p.Chain {
+			keys = append(keys, Folder+"/"+name)
+		}
+	}
+	return keys, nil
+}

@@ -78,6 +78,8 @@ type Preview struct {
 	Changes *Changes
 	// Refresh is what an [Estimator] has told, unless the stage is too large to try out.
 	Refresh *Staleness
+	// Maintenance is what a maintain stage would do to the table as it is.
+	Maintenance *pipeline.Maintenance
 }
 
 // Changes are the counts of [pipeline.StageResult], ahead of a run. One that only the run can tell is nil.
@@ -87,6 +89,11 @@ type Changes struct {
 	Updated   *int64               `json:"rows_updated"`
 	Deleted   *int64               `json:"rows_deleted"`
 	Unchanged *int64               `json:"rows_unchanged"`
+}
+
+// Inspector is a [Work] that can tell what maintenance it would do, at a cost that a run need not pay.
+type Inspector interface {
+	Inspect(ctx context.Context) (_ pipeline.Maintenance, warnings []string, _ error)
 }
 
 // Estimator is a [Work] that can tell, from the receipts of the phases before its steps, what it would do.

@@ -79,6 +79,7 @@ type Header struct {
 	Shards   int      `json:"shards"`
 	Reused   int      `json:"reused"`
 	Warnings []string `json:"warnings,omitempty"`
+	ledger.Needs
 }
 
 // Common implements [Plan].
@@ -88,6 +89,8 @@ func (h *Header) Common() *Header { return h }
 type Description struct {
 	// ReadVersion is the target's version at planning, or 0.
 	ReadVersion uint64
+	// EarlierVersion is one below that which it reads too, or 0.
+	EarlierVersion uint64
 	// Places are the folders, outside the ledger, in which attempts write.
 	Places []string
 	// Portable is set if what they write stays right, and their own, when the target is moved or copied.
@@ -117,5 +120,7 @@ type Landed struct {
 	RowsPending int64
 	// RowsDeleted, if set, corrects the claim's count for what others committed meanwhile.
 	RowsDeleted *int64
+	// Maintenance, if set, replaces the claim's.
+	Maintenance *pipeline.Maintenance
 	Warnings    []string
 }

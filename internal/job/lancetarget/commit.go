@@ -50,6 +50,22 @@ func Explain(err error) error {
 	return doubt(err)
 }
 
+// ExplainRepeatable is [Explain] for a stage that can be planned on any version, even after an overwrite, and be done twice.
+func ExplainRepeatable(err error) error {
+	if conflict, isConflict := errors.AsType[*lanceio.ConflictError](err); isConflict {
+		conflict.Retryable = true
+	}
+	return Excuse(Explain(err))
+}
+
+// Excuse marks a doubt about a commit that can safely be made again.
+func Excuse(err error) error {
+	if doubt, ok := errors.AsType[*kind.Doubt](err); ok {
+		doubt.Harmless = true
+	}
+	return err
+}
+
 // doubt marks an outcome that no retry will tell.
 func doubt(err error) error {
 	if errors.Is(err, lanceio.ErrOutcomeUnknown) && failure.Conflict.Is(err) {

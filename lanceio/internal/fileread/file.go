@@ -122,6 +122,36 @@ func (f *File) readFooter() (err error) {
 	return f.readSchema(loaded.Bytes(descriptor[0]))
 }
 
+// GlobalBuffers reads those that follow the schema.
+func (f *File) GlobalBuffers(ctx context.Context) (buffers [][]byte, _ error) {
+	source := f.source(ctx)
+	defer source.Close()
+	err := fault.Guard(func() error {
+		le, footer := binary.LittleEndian, f.tail[len(f.tail)-footerBytes:]
+		span, err := metadataSpan(source, le.Uint64(footer[16:]), entryBytes*uint64(le.Uint32(footer[24:])))
+		if err != nil {
+			return err
+		}
+		table, err := source.Load(span)
+		if err != nil {
+			return err
+		}
+		spans, err := readTable(source, table.Bytes(span)[entryBytes:])
+		if err != nil {
+			return err
+		}
+		loaded, err := source.Load(spans...)
+		for i := 0; i < len(spans) && err == nil; i++ {
+			buffers = append(buffers, slices.Clone(loaded.Bytes(spans[i])))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.name, err)
+	}
+	return buffers, nil
+}
+
 func (f *File) source(ctx context.Context) *fetch.Source {
 	return fetch.NewSource(ctx, f.reader, f.size, f.tail)
 }

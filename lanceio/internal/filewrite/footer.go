@@ -10,7 +10,7 @@ import (
 
 // writeFooter ends the file:
 //
-//	| schema and row count, as global buffer 0 | metadata of each column |
+//	| schema and row count, as global buffer 0 | further global buffers | metadata of each column |
 //	| (position, size) of each column's metadata | (position, size) of each global buffer |
 //	| position of the first metadata, of the first table, of the second table: 8 bytes each |
 //	| global buffers, columns: 4 bytes each | major, minor version: 2 bytes each | "LANC" |
@@ -22,6 +22,11 @@ func (w *Writer) writeFooter(columns []*page.Column) error {
 	}, nil)
 	if err != nil {
 		return err
+	}
+	for _, buffer := range w.globalBuffers {
+		w.out.Align()
+		bufferTable = page.AppendUint(page.AppendUint(bufferTable, int(w.out.Position()), 8), len(buffer), 8)
+		w.out.Append(buffer)
 	}
 	firstColumn := int(w.out.Position())
 	var columnTable []byte
@@ -42,7 +47,7 @@ func (w *Writer) writeFooter(columns []*page.Column) error {
 	w.out.Append(columnTable)
 	w.out.Append(bufferTable)
 	w.out.Append(page.Bytes([]uint64{uint64(firstColumn), uint64(tables), uint64(tables + len(columnTable))}))
-	w.out.Append(page.Bytes([]uint32{1, uint32(len(columns))}))
+	w.out.Append(page.Bytes([]uint32{uint32(1 + len(w.globalBuffers)), uint32(len(columns))}))
 	w.out.Append(page.Bytes([]uint16{uint16(major), uint16(minor)}))
 	w.out.Append([]byte("LANC"))
 	w.out.Flush()

@@ -41,6 +41,8 @@ type Options struct {
 	Allocator memory.Allocator
 	// Sidecars take the larger Blob V2 values, and allow references. Without them, blobs are given as bytes and lie in the file.
 	Sidecars *blobcolumn.Sidecars
+	// GlobalBuffers follow the first, which is the schema.
+	GlobalBuffers [][]byte
 }
 
 // Summary describes a finished file for a manifest.
@@ -73,6 +75,7 @@ type Writer struct {
 	version          schema.Version
 	pageBytes        int
 	maxBufferedBytes int
+	globalBuffers    [][]byte
 
 	out      *page.Output
 	encoder  *page.Encoder
@@ -99,6 +102,7 @@ func New(w io.Writer, s *schema.Schema, options Options) (*Writer, error) {
 		pageBytes:        int(min(cmp.Or(options.PageBytes, defaultPageBytes), maxPageBytes, (maxBuffered+1)/2)),
 		maxBufferedBytes: int(maxBuffered),
 		sidecars:         options.Sidecars,
+		globalBuffers:    options.GlobalBuffers,
 		out:              page.NewOutput(w),
 		arena:            &arena{mem: cmp.Or(options.Allocator, arrowx.Pool)},
 	}

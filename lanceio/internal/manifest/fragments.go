@@ -68,8 +68,9 @@ func (m *Manifest) AddFragments(fragments []*tablepb.Fragment, firstID uint64) e
 	for i, source := range fragments {
 		f := &tablepb.Fragment{Id: firstID + uint64(i), Files: source.Files, PhysicalRows: source.PhysicalRows}
 		if source.RowIds != nil {
-			f.RowIds, f.CreatedAt = source.RowIds, source.CreatedAt
-			m.MarkUpdated(f)
+			if f.RowIds, f.CreatedAt, f.UpdatedAt = source.RowIds, source.CreatedAt, source.UpdatedAt; f.UpdatedAt == nil {
+				m.MarkUpdated(f)
+			}
 		} else if m.HasStableRowIDs() {
 			versions := sameVersion(f.PhysicalRows, m.Version)
 			f.RowIds = &tablepb.Fragment_InlineRowIds{InlineRowIds: consecutiveIDs(m.NextRowId, f.PhysicalRows)}
@@ -99,6 +100,11 @@ func Holds(file *tablepb.DataFile, field *schema.Field) bool {
 		}
 	}
 	return false
+}
+
+// Stores reports whether any file of a fragment holds a column. If none does, its rows are null.
+func Stores(f *tablepb.Fragment, column *schema.Field) bool {
+	return slices.ContainsFunc(f.Files, func(file *tablepb.DataFile) bool { return Holds(file, column) })
 }
 
 // Provenance describes what decides a field's values in a fragment: its parts, and where each is stored.

@@ -22,6 +22,20 @@ func (m *Manifest) ParseIndexes() (*tablepb.IndexSection, error) {
 	return section, nil
 }
 
+// IsLagging reports whether the indexes may have yet to catch up with an official compaction.
+func IsLagging(section *tablepb.IndexSection) bool {
+	return slices.ContainsFunc(section.Indexes, func(index *tablepb.Index) bool { return index.Name == fragmentReuseIndex })
+}
+
+// Coverage returns the fragments that a segment of an index answers for, or nil if it does not say.
+func Coverage(segment *tablepb.Index) *roaring.Bitmap {
+	covered := roaring.New()
+	if readRoaringOffsets(segment.Fragments, covered) != nil {
+		return nil
+	}
+	return covered
+}
+
 // Uncover keeps the indexes on these fields from answering for these fragments, which Lance then scans instead.
 // It drops an index whose coverage cannot be narrowed with certainty, and returns the names of those.
 func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped []string, err error) {
@@ -30,7 +44,7 @@ func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped [
 		return nil, err
 	}
 	// Until a compaction is caught up with, a bitmap names fragments by their former ids.
-	lagging := slices.ContainsFunc(section.Indexes, func(index *tablepb.Index) bool { return index.Name == fragmentReuseIndex })
+	lagging := IsLagging(section)
 	live := roaring.New()
 	for _, f := range m.Fragments {
 		live.Add(uint32(f.Id))
@@ -55,7 +69,7 @@ func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped [
 	if !changed {
 		return nil, nil
 	}
-	return dropped, m.setIndexes(section)
+	return dropped, m.SetIndexes(section)
 }
 
 // DropIndexes removes the indexes on these fields, and returns their names.
@@ -72,12 +86,13 @@ func (m *Manifest) DropIndexes(fields []int32) (dropped []string, err error) {
 		return isOnField
 	})
 	if len(dropped) > 0 {
-		err = m.setIndexes(section)
+		err = m.SetIndexes(section)
 	}
 	return dropped, err
 }
 
-func (m *Manifest) setIndexes(section *tablepb.IndexSection) (err error) {
+// SetIndexes replaces the index section.
+func (m *Manifest) SetIndexes(section *tablepb.IndexSection) (err error) {
 	if m.Indexes = nil; len(section.Indexes) > 0 {
 		m.Indexes, err = proto.Marshal(section)
 	}

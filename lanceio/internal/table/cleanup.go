@@ -1,11 +1,11 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -14,7 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 )
@@ -28,27 +28,95 @@ func (t *Table) TryCleanup(ctx context.Context, m *manifest.Manifest) (warnings 
 }
 
 // autoCleanup removes old versions if the configuration of m, which was just committed, says that it is time.
-//
-// It removes only files that a removed version names and no other does. Files that no version names may belong to
-// a running job, and files in other bases to another dataset, so both stay.
 func (t *Table) autoCleanup(ctx context.Context, m *manifest.Manifest) error {
 	policy, err := ParseCleanupPolicy(m.Config)
 	if err != nil || policy == nil || policy.Interval != 0 && m.Version%policy.Interval != 0 {
 		return err
 	}
+	_, err = t.Cleanup(ctx, m, Removal{OlderThan: policy.OlderThan, KeepVersions: policy.Retain})
+	return err
+}
+
+// Removal has the fields of lanceio.CleanupParams.
+type Removal struct {
+	OlderThan    time.Duration
+	KeepVersions int
+	KeepFrom     uint64
+	Keep         []uint64
+	DryRun       bool
+	OtherFiles   func(ctx context.Context, removed, kept []uint64, candidates []string) ([]string, error)
+}
+
+// Removed has the fields of lanceio.CleanupResult.
+type Removed struct {
+	Versions, Files int
+	Bytes           int64
+}
+
+// Cleanup removes old versions below m.
+//
+// It removes only files that a removed version names and no other does. Files that no version names may belong to
+// a running job, and files in other bases to another dataset, so both stay.
+func (t *Table) Cleanup(ctx context.Context, m *manifest.Manifest, removal Removal) (Removed, error) {
 	if m.Branch != nil {
-		return errors.New("versions of a branch are not removed, since its tags and child branches are recorded elsewhere")
+		return Removed{}, failure.Unsupported.Errorf("versions of a branch are not removed, since its tags and child branches are recorded elsewhere")
 	}
 	l, err := t.List(ctx)
 	if err != nil || l.Mixed {
-		return err
+		return Removed{}, err
 	}
-	c := &cleanup{table: t, needed: map[string]bool{}, unneeded: map[string]bool{}}
-	doomed, err := c.sortVersions(ctx, l, policy, m.Version)
-	if err != nil || len(doomed) == 0 {
-		return err
+	c := &cleanup{Removal: removal, table: t, needed: map[string]bool{}, unneeded: map[string]bool{}}
+	doomed, err := c.sortVersions(ctx, l, m.Version)
+	if err == nil {
+		err = c.readJournals(ctx)
+	}
+	if err != nil || len(doomed)+len(c.journals) == 0 {
+		return Removed{}, err
 	}
 	if err := c.protectBranches(ctx); err != nil {
+		return Removed{}, err
+	}
+	if err := c.findOthers(ctx, l, doomed); err != nil {
+		return Removed{}, err
+	}
+	for _, version := range doomed {
+		c.removed.Versions, c.removed.Files, c.removed.Bytes = c.removed.Versions+1, c.removed.Files+1, c.removed.Bytes+l.files[version].Size
+	}
+	if !c.DryRun {
+		err = c.removeVersions(ctx, l, doomed)
+	}
+	if err == nil {
+		err = c.removeFiles(ctx)
+	}
+	return c.removed, err
+}
+
+type cleanup struct {
+	Removal
+	table *Table
+	mu    sync.Mutex
+	// needed and unneeded hold the keys that kept and removed versions name. Others are those that only OtherFiles knows.
+	needed, unneeded map[string]bool
+	others           []string
+	journals         []string
+	// hasBranches is set if any branch has versions, and keepsOthers if others must wait for a later clean-up.
+	hasBranches, keepsOthers bool
+	removed                  Removed
+}
+
+func (c *cleanup) findOthers(ctx context.Context, l *Listing, doomed []uint64) (err error) {
+	if c.OtherFiles == nil || c.hasBranches { // what a branch's versions name is not looked into
+		c.others, c.keepsOthers = nil, len(c.others) > 0
+		return nil
+	}
+	kept := slices.DeleteFunc(slices.Clone(l.Versions), func(version uint64) bool { _, found := slices.BinarySearch(doomed, version); return found })
+	c.others, err = c.OtherFiles(ctx, doomed, kept, c.others)
+	return err
+}
+
+func (c *cleanup) removeVersions(ctx context.Context, l *Listing, doomed []uint64) error {
+	t := c.table
+	if err := c.writeJournal(ctx); err != nil {
 		return err
 	}
 	if err := t.removeHint(ctx, l); err != nil {
@@ -68,17 +136,7 @@ func (t *Table) autoCleanup(ctx context.Context, m *manifest.Manifest) error {
 	if err := t.removeHint(ctx, now); err != nil {
 		return err
 	}
-	if err := c.protectNewVersions(ctx, now, l.Latest()); err != nil {
-		return err
-	}
-	return c.removeFiles(ctx)
-}
-
-type cleanup struct {
-	table *Table
-	mu    sync.Mutex
-	// needed and unneeded hold the keys that kept and removed versions name.
-	needed, unneeded map[string]bool
+	return c.protectNewVersions(ctx, now, l.Latest())
 }
 
 // pinnedVersions returns the versions that a tag names or a branch starts from.
@@ -102,14 +160,17 @@ func (t *Table) pinnedVersions(ctx context.Context) (map[uint64]bool, error) {
 }
 
 // sortVersions records what every version names, and returns the versions to remove.
-func (c *cleanup) sortVersions(ctx context.Context, l *Listing, policy *CleanupPolicy, committed uint64) ([]uint64, error) {
+func (c *cleanup) sortVersions(ctx context.Context, l *Listing, committed uint64) ([]uint64, error) {
 	pinned, err := c.table.pinnedVersions(ctx)
 	if err != nil {
 		return nil, err
 	}
-	now, firstKept := time.Now(), committed
-	if policy.Retain > 0 {
-		firstKept = min(firstKept, l.Versions[max(len(l.Versions)-policy.Retain, 0)])
+	for _, version := range c.Keep {
+		pinned[version] = true
+	}
+	now, firstKept := time.Now(), min(committed, cmp.Or(c.KeepFrom, committed))
+	if c.KeepVersions > 0 {
+		firstKept = min(firstKept, l.Versions[max(len(l.Versions)-c.KeepVersions, 0)])
 	}
 	doomed, err := gather(ctx, l.Versions, func(ctx context.Context, version uint64) (uint64, error) {
 		m, err := c.table.readListed(ctx, l, version)
@@ -118,7 +179,7 @@ func (c *cleanup) sortVersions(ctx context.Context, l *Listing, policy *CleanupP
 		} else if err != nil {
 			return 0, err
 		}
-		if version >= firstKept || pinned[version] || now.Sub(m.Timestamp.AsTime()) < policy.OlderThan {
+		if version >= firstKept || pinned[version] || now.Sub(m.Timestamp.AsTime()) < c.OlderThan {
 			return 0, c.record(m, true)
 		}
 		return version, c.record(m, false)
@@ -132,6 +193,7 @@ func (c *cleanup) protectBranches(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.hasBranches = len(infos) > 0
 	return Each(ctx, infos, func(ctx context.Context, info storage.Info) error {
 		dir, name := path.Split(info.Key)
 		version, _, ok := manifest.ParseKey(path.Base(dir) + "/" + name)
@@ -152,6 +214,14 @@ func (c *cleanup) protectNewVersions(ctx context.Context, l *Listing, after uint
 		m, err := c.table.readListed(ctx, l, version)
 		if err != nil {
 			return err
+		}
+		change, err := c.table.describe(ctx, m)
+		if err != nil {
+			return err
+		} else if change.Operation == Restore || change.Operation == Unknown {
+			c.mu.Lock()
+			c.others, c.keepsOthers = nil, true
+			c.mu.Unlock()
 		}
 		return c.record(m, true)
 	})
@@ -193,39 +263,4 @@ func (c *cleanup) record(m *manifest.Manifest, kept bool) error {
 	}
 	add(manifest.TransactionsDir+"/"+m.TransactionFile, nil)
 	return nil
-}
-
-func (c *cleanup) removeFiles(ctx context.Context) error {
-	keys := slices.Collect(maps.Keys(c.unneeded))
-	if err := c.removeSidecars(ctx); err != nil {
-		return err
-	}
-	// Transactions go last: a search for a commit takes data files without a transaction to be uncommitted.
-	for _, dir := range []string{manifest.DataDir, manifest.DeletionsDir, manifest.IndexesDir, manifest.TransactionsDir} {
-		doomed := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return c.needed[key] || path.Dir(key) != dir })
-		err := Each(ctx, doomed, func(ctx context.Context, key string) error {
-			if dir == manifest.IndexesDir {
-				return storage.DeleteAll(ctx, c.table.Store, key)
-			}
-			return c.table.Store.Delete(ctx, key)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// removeSidecars lists the data folder once, which spares a request for each data file that has none.
-func (c *cleanup) removeSidecars(ctx context.Context) error {
-	infos, err := c.table.Store.List(ctx, manifest.DataDir)
-	if err != nil {
-		return err
-	}
-	return Each(ctx, infos, func(ctx context.Context, info storage.Info) error {
-		if key := info.Key + ".lance"; info.IsDir && c.unneeded[key] && !c.needed[key] {
-			return blobs.DeleteSidecars(ctx, c.table.Store, key)
-		}
-		return nil
-	})
 }

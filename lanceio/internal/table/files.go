@@ -110,7 +110,16 @@ func (t *Table) RowIDs(ctx context.Context, f *tablepb.Fragment) (*manifest.RowI
 
 // LookUpCreation replaces ascending physical offsets with the versions in which their rows were created.
 func (t *Table) LookUpCreation(ctx context.Context, f *tablepb.Fragment, offsets []uint64) error {
-	data, err := t.sequence(ctx, f.GetInlineCreatedAt(), f.GetExternalCreatedAt())
+	return t.lookUpVersions(ctx, f, f.GetInlineCreatedAt(), f.GetExternalCreatedAt(), offsets)
+}
+
+// LookUpUpdate is [Table.LookUpCreation] for the versions in which they were last changed.
+func (t *Table) LookUpUpdate(ctx context.Context, f *tablepb.Fragment, offsets []uint64) error {
+	return t.lookUpVersions(ctx, f, f.GetInlineUpdatedAt(), f.GetExternalUpdatedAt(), offsets)
+}
+
+func (t *Table) lookUpVersions(ctx context.Context, f *tablepb.Fragment, inline []byte, external *tablepb.FileRange, offsets []uint64) error {
+	data, err := t.sequence(ctx, inline, external)
 	if err != nil {
 		return err
 	}

@@ -73,6 +73,9 @@ func Open(ctx context.Context, uri string, access Access) (*Table, error) {
 	return &Table{URI: uri, Store: store, access: access, data: storage.Sub(store, manifest.DataDir)}, nil
 }
 
+// Access returns what the table was opened with.
+func (t *Table) Access() Access { return t.access }
+
 // OfFile returns a table without versions, whose data file with the empty name is the store's empty key.
 func OfFile(store storage.Store) *Table { return &Table{URI: store.URI(""), Store: store, data: store} }
 

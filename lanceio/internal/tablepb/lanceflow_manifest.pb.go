@@ -932,8 +932,12 @@ type Index struct {
 	Fields []int32     `protobuf:"varint,2,rep,packed,name=fields,proto3" json:"fields,omitempty"`
 	Name   string      `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// A Roaring bitmap of the fragments that the index answers for.
-	Fragments     []byte  `protobuf:"bytes,5,opt,name=fragments,proto3" json:"fragments,omitempty"`
-	BaseId        *uint32 `protobuf:"varint,9,opt,name=base_id,json=baseId,proto3,oneof" json:"base_id,omitempty"`
+	Fragments []byte         `protobuf:"bytes,5,opt,name=fragments,proto3" json:"fragments,omitempty"`
+	Details   *Index_Details `protobuf:"bytes,6,opt,name=details,proto3" json:"details,omitempty"`
+	// That of the layout of the index's files.
+	IndexVersion  *int32        `protobuf:"varint,7,opt,name=index_version,json=indexVersion,proto3,oneof" json:"index_version,omitempty"`
+	BaseId        *uint32       `protobuf:"varint,9,opt,name=base_id,json=baseId,proto3,oneof" json:"base_id,omitempty"`
+	Files         []*Index_File `protobuf:"bytes,10,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -996,11 +1000,32 @@ func (x *Index) GetFragments() []byte {
 	return nil
 }
 
+func (x *Index) GetDetails() *Index_Details {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+func (x *Index) GetIndexVersion() int32 {
+	if x != nil && x.IndexVersion != nil {
+		return *x.IndexVersion
+	}
+	return 0
+}
+
 func (x *Index) GetBaseId() uint32 {
 	if x != nil && x.BaseId != nil {
 		return *x.BaseId
 	}
 	return 0
+}
+
+func (x *Index) GetFiles() []*Index_File {
+	if x != nil {
+		return x.Files
+	}
+	return nil
 }
 
 type Index_UUID struct {
@@ -1045,6 +1070,111 @@ func (x *Index_UUID) GetValue() []byte {
 		return x.Value
 	}
 	return nil
+}
+
+// The layout of google.protobuf.Any.
+type Index_Details struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TypeUrl       string                 `protobuf:"bytes,1,opt,name=type_url,json=typeUrl,proto3" json:"type_url,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Index_Details) Reset() {
+	*x = Index_Details{}
+	mi := &file_tablepb_lanceflow_manifest_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Index_Details) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Index_Details) ProtoMessage() {}
+
+func (x *Index_Details) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_lanceflow_manifest_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Index_Details.ProtoReflect.Descriptor instead.
+func (*Index_Details) Descriptor() ([]byte, []int) {
+	return file_tablepb_lanceflow_manifest_proto_rawDescGZIP(), []int{9, 1}
+}
+
+func (x *Index_Details) GetTypeUrl() string {
+	if x != nil {
+		return x.TypeUrl
+	}
+	return ""
+}
+
+func (x *Index_Details) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+type Index_File struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Size          uint64                 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Index_File) Reset() {
+	*x = Index_File{}
+	mi := &file_tablepb_lanceflow_manifest_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Index_File) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Index_File) ProtoMessage() {}
+
+func (x *Index_File) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_lanceflow_manifest_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Index_File.ProtoReflect.Descriptor instead.
+func (*Index_File) Descriptor() ([]byte, []int) {
+	return file_tablepb_lanceflow_manifest_proto_rawDescGZIP(), []int{9, 2}
+}
+
+func (x *Index_File) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Index_File) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
 }
 
 var File_tablepb_lanceflow_manifest_proto protoreflect.FileDescriptor
@@ -1144,15 +1274,26 @@ const file_tablepb_lanceflow_manifest_proto_rawDesc = "" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\"@\n" +
 	"\fIndexSection\x120\n" +
-	"\aindexes\x18\x01 \x03(\v2\x16.lanceflow.table.IndexR\aindexes\"\xca\x01\n" +
+	"\aindexes\x18\x01 \x03(\v2\x16.lanceflow.table.IndexR\aindexes\"\xdf\x03\n" +
 	"\x05Index\x12/\n" +
 	"\x04uuid\x18\x01 \x01(\v2\x1b.lanceflow.table.Index.UUIDR\x04uuid\x12\x16\n" +
 	"\x06fields\x18\x02 \x03(\x05R\x06fields\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
-	"\tfragments\x18\x05 \x01(\fR\tfragments\x12\x1c\n" +
-	"\abase_id\x18\t \x01(\rH\x00R\x06baseId\x88\x01\x01\x1a\x1c\n" +
+	"\tfragments\x18\x05 \x01(\fR\tfragments\x128\n" +
+	"\adetails\x18\x06 \x01(\v2\x1e.lanceflow.table.Index.DetailsR\adetails\x12(\n" +
+	"\rindex_version\x18\a \x01(\x05H\x00R\findexVersion\x88\x01\x01\x12\x1c\n" +
+	"\abase_id\x18\t \x01(\rH\x01R\x06baseId\x88\x01\x01\x121\n" +
+	"\x05files\x18\n" +
+	" \x03(\v2\x1b.lanceflow.table.Index.FileR\x05files\x1a\x1c\n" +
 	"\x04UUID\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05valueB\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\x1a:\n" +
+	"\aDetails\x12\x19\n" +
+	"\btype_url\x18\x01 \x01(\tR\atypeUrl\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x1a.\n" +
+	"\x04File\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x04R\x04sizeB\x10\n" +
+	"\x0e_index_versionB\n" +
 	"\n" +
 	"\b_base_idB9Z7github.com/lanceflow/lanceflow/lanceio/internal/tablepbb\x06proto3"
 
@@ -1169,7 +1310,7 @@ func file_tablepb_lanceflow_manifest_proto_rawDescGZIP() []byte {
 }
 
 var file_tablepb_lanceflow_manifest_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tablepb_lanceflow_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_tablepb_lanceflow_manifest_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_tablepb_lanceflow_manifest_proto_goTypes = []any{
 	(DeletionFile_Kind)(0),        // 0: lanceflow.table.DeletionFile.Kind
 	(*Manifest)(nil),              // 1: lanceflow.table.Manifest
@@ -1186,14 +1327,16 @@ var file_tablepb_lanceflow_manifest_proto_goTypes = []any{
 	nil,                           // 12: lanceflow.table.Manifest.ConfigEntry
 	nil,                           // 13: lanceflow.table.Manifest.TableMetadataEntry
 	(*Index_UUID)(nil),            // 14: lanceflow.table.Index.UUID
-	(*filepb.Field)(nil),          // 15: lanceflow.file.Field
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Index_Details)(nil),         // 15: lanceflow.table.Index.Details
+	(*Index_File)(nil),            // 16: lanceflow.table.Index.File
+	(*filepb.Field)(nil),          // 17: lanceflow.file.Field
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_tablepb_lanceflow_manifest_proto_depIdxs = []int32{
-	15, // 0: lanceflow.table.Manifest.fields:type_name -> lanceflow.file.Field
+	17, // 0: lanceflow.table.Manifest.fields:type_name -> lanceflow.file.Field
 	5,  // 1: lanceflow.table.Manifest.fragments:type_name -> lanceflow.table.Fragment
 	11, // 2: lanceflow.table.Manifest.schema_metadata:type_name -> lanceflow.table.Manifest.SchemaMetadataEntry
-	16, // 3: lanceflow.table.Manifest.timestamp:type_name -> google.protobuf.Timestamp
+	18, // 3: lanceflow.table.Manifest.timestamp:type_name -> google.protobuf.Timestamp
 	2,  // 4: lanceflow.table.Manifest.writer:type_name -> lanceflow.table.WriterVersion
 	3,  // 5: lanceflow.table.Manifest.data_format:type_name -> lanceflow.table.DataFormat
 	12, // 6: lanceflow.table.Manifest.config:type_name -> lanceflow.table.Manifest.ConfigEntry
@@ -1207,11 +1350,13 @@ var file_tablepb_lanceflow_manifest_proto_depIdxs = []int32{
 	0,  // 14: lanceflow.table.DeletionFile.kind:type_name -> lanceflow.table.DeletionFile.Kind
 	10, // 15: lanceflow.table.IndexSection.indexes:type_name -> lanceflow.table.Index
 	14, // 16: lanceflow.table.Index.uuid:type_name -> lanceflow.table.Index.UUID
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 17: lanceflow.table.Index.details:type_name -> lanceflow.table.Index.Details
+	16, // 18: lanceflow.table.Index.files:type_name -> lanceflow.table.Index.File
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_lanceflow_manifest_proto_init() }
@@ -1238,7 +1383,7 @@ func file_tablepb_lanceflow_manifest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_lanceflow_manifest_proto_rawDesc), len(file_tablepb_lanceflow_manifest_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -67,7 +67,7 @@ func (x Update_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Update_Mode.Descriptor instead.
 func (Update_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{8, 0}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{9, 0}
 }
 
 // The change that made a version. Concurrent writers read it to decide whether theirs still applies.
@@ -183,7 +183,7 @@ func (x *Transaction) GetOverwrite() *Overwrite {
 	return nil
 }
 
-func (x *Transaction) GetCreateIndex() *Opaque {
+func (x *Transaction) GetCreateIndex() *CreateIndex {
 	if x != nil {
 		if x, ok := x.Operation.(*Transaction_CreateIndex); ok {
 			return x.CreateIndex
@@ -308,7 +308,7 @@ type Transaction_Overwrite struct {
 }
 
 type Transaction_CreateIndex struct {
-	CreateIndex *Opaque `protobuf:"bytes,103,opt,name=create_index,json=createIndex,proto3,oneof"`
+	CreateIndex *CreateIndex `protobuf:"bytes,103,opt,name=create_index,json=createIndex,proto3,oneof"`
 }
 
 type Transaction_Rewrite struct {
@@ -596,6 +596,58 @@ func (x *Overwrite) GetBases() []*BasePath {
 	return nil
 }
 
+type CreateIndex struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Added         []*Index               `protobuf:"bytes,1,rep,name=added,proto3" json:"added,omitempty"`
+	Removed       []*Index               `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateIndex) Reset() {
+	*x = CreateIndex{}
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateIndex) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateIndex) ProtoMessage() {}
+
+func (x *CreateIndex) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateIndex.ProtoReflect.Descriptor instead.
+func (*CreateIndex) Descriptor() ([]byte, []int) {
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *CreateIndex) GetAdded() []*Index {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *CreateIndex) GetRemoved() []*Index {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
 // A compaction.
 type Rewrite struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -608,7 +660,7 @@ type Rewrite struct {
 
 func (x *Rewrite) Reset() {
 	*x = Rewrite{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[5]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +672,7 @@ func (x *Rewrite) String() string {
 func (*Rewrite) ProtoMessage() {}
 
 func (x *Rewrite) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[5]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +685,7 @@ func (x *Rewrite) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rewrite.ProtoReflect.Descriptor instead.
 func (*Rewrite) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{5}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Rewrite) GetOldFragments() []*Fragment {
@@ -664,7 +716,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[6]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +728,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[6]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +741,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{6}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Merge) GetFragments() []*Fragment {
@@ -730,7 +782,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[7]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +794,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[7]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +807,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{7}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Project) GetFields() []*filepb.Field {
@@ -781,7 +833,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[8]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +845,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[8]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +858,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{8}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Update) GetRemovedFragments() []uint64 {
@@ -863,7 +915,7 @@ type UpdateConfig struct {
 
 func (x *UpdateConfig) Reset() {
 	*x = UpdateConfig{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[9]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +927,7 @@ func (x *UpdateConfig) String() string {
 func (*UpdateConfig) ProtoMessage() {}
 
 func (x *UpdateConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[9]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +940,7 @@ func (x *UpdateConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateConfig.ProtoReflect.Descriptor instead.
 func (*UpdateConfig) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{9}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpdateConfig) GetSet() map[string]string {
@@ -922,7 +974,7 @@ type DataReplacement struct {
 
 func (x *DataReplacement) Reset() {
 	*x = DataReplacement{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[10]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +986,7 @@ func (x *DataReplacement) String() string {
 func (*DataReplacement) ProtoMessage() {}
 
 func (x *DataReplacement) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[10]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +999,7 @@ func (x *DataReplacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DataReplacement.ProtoReflect.Descriptor instead.
 func (*DataReplacement) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{10}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DataReplacement) GetGroups() []*DataReplacement_Group {
@@ -960,13 +1012,14 @@ func (x *DataReplacement) GetGroups() []*DataReplacement_Group {
 type Rewrite_Group struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	OldFragments  []*Fragment            `protobuf:"bytes,1,rep,name=old_fragments,json=oldFragments,proto3" json:"old_fragments,omitempty"`
+	NewFragments  []*Fragment            `protobuf:"bytes,2,rep,name=new_fragments,json=newFragments,proto3" json:"new_fragments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rewrite_Group) Reset() {
 	*x = Rewrite_Group{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[14]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1031,7 @@ func (x *Rewrite_Group) String() string {
 func (*Rewrite_Group) ProtoMessage() {}
 
 func (x *Rewrite_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[14]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,12 +1044,19 @@ func (x *Rewrite_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rewrite_Group.ProtoReflect.Descriptor instead.
 func (*Rewrite_Group) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{5, 0}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *Rewrite_Group) GetOldFragments() []*Fragment {
 	if x != nil {
 		return x.OldFragments
+	}
+	return nil
+}
+
+func (x *Rewrite_Group) GetNewFragments() []*Fragment {
+	if x != nil {
+		return x.NewFragments
 	}
 	return nil
 }
@@ -1012,7 +1072,7 @@ type UpdateConfig_Entry struct {
 
 func (x *UpdateConfig_Entry) Reset() {
 	*x = UpdateConfig_Entry{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[16]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1084,7 @@ func (x *UpdateConfig_Entry) String() string {
 func (*UpdateConfig_Entry) ProtoMessage() {}
 
 func (x *UpdateConfig_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[16]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1097,7 @@ func (x *UpdateConfig_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateConfig_Entry.ProtoReflect.Descriptor instead.
 func (*UpdateConfig_Entry) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{9, 0}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *UpdateConfig_Entry) GetKey() string {
@@ -1064,7 +1124,7 @@ type UpdateConfig_Changes struct {
 
 func (x *UpdateConfig_Changes) Reset() {
 	*x = UpdateConfig_Changes{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[17]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1136,7 @@ func (x *UpdateConfig_Changes) String() string {
 func (*UpdateConfig_Changes) ProtoMessage() {}
 
 func (x *UpdateConfig_Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[17]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1149,7 @@ func (x *UpdateConfig_Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateConfig_Changes.ProtoReflect.Descriptor instead.
 func (*UpdateConfig_Changes) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{9, 1}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *UpdateConfig_Changes) GetEntries() []*UpdateConfig_Entry {
@@ -1115,7 +1175,7 @@ type DataReplacement_Group struct {
 
 func (x *DataReplacement_Group) Reset() {
 	*x = DataReplacement_Group{}
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[19]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1187,7 @@ func (x *DataReplacement_Group) String() string {
 func (*DataReplacement_Group) ProtoMessage() {}
 
 func (x *DataReplacement_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[19]
+	mi := &file_tablepb_lanceflow_transaction_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1200,7 @@ func (x *DataReplacement_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DataReplacement_Group.ProtoReflect.Descriptor instead.
 func (*DataReplacement_Group) Descriptor() ([]byte, []int) {
-	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{10, 0}
+	return file_tablepb_lanceflow_transaction_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *DataReplacement_Group) GetFragment() uint64 {
@@ -1154,7 +1214,7 @@ var File_tablepb_lanceflow_transaction_proto protoreflect.FileDescriptor
 
 const file_tablepb_lanceflow_transaction_proto_rawDesc = "" +
 	"\n" +
-	"#tablepb/lanceflow_transaction.proto\x12\x0flanceflow.table\x1a\x1dfilepb/lanceflow_schema.proto\x1a tablepb/lanceflow_manifest.proto\"\xda\b\n" +
+	"#tablepb/lanceflow_transaction.proto\x12\x0flanceflow.table\x1a\x1dfilepb/lanceflow_schema.proto\x1a tablepb/lanceflow_manifest.proto\"\xdf\b\n" +
 	"\vTransaction\x12!\n" +
 	"\fread_version\x18\x01 \x01(\x04R\vreadVersion\x12\x12\n" +
 	"\x04uuid\x18\x02 \x01(\tR\x04uuid\x12L\n" +
@@ -1163,8 +1223,8 @@ const file_tablepb_lanceflow_transaction_proto_rawDesc = "" +
 	"properties\x121\n" +
 	"\x06append\x18d \x01(\v2\x17.lanceflow.table.AppendH\x00R\x06append\x121\n" +
 	"\x06delete\x18e \x01(\v2\x17.lanceflow.table.DeleteH\x00R\x06delete\x12:\n" +
-	"\toverwrite\x18f \x01(\v2\x1a.lanceflow.table.OverwriteH\x00R\toverwrite\x12<\n" +
-	"\fcreate_index\x18g \x01(\v2\x17.lanceflow.table.OpaqueH\x00R\vcreateIndex\x124\n" +
+	"\toverwrite\x18f \x01(\v2\x1a.lanceflow.table.OverwriteH\x00R\toverwrite\x12A\n" +
+	"\fcreate_index\x18g \x01(\v2\x1c.lanceflow.table.CreateIndexH\x00R\vcreateIndex\x124\n" +
 	"\arewrite\x18h \x01(\v2\x18.lanceflow.table.RewriteH\x00R\arewrite\x12.\n" +
 	"\x05merge\x18i \x01(\v2\x16.lanceflow.table.MergeH\x00R\x05merge\x123\n" +
 	"\arestore\x18j \x01(\v2\x17.lanceflow.table.OpaqueH\x00R\arestore\x12F\n" +
@@ -1197,12 +1257,16 @@ const file_tablepb_lanceflow_transaction_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a9\n" +
 	"\vConfigEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"m\n" +
+	"\vCreateIndex\x12,\n" +
+	"\x05added\x18\x01 \x03(\v2\x16.lanceflow.table.IndexR\x05added\x120\n" +
+	"\aremoved\x18\x02 \x03(\v2\x16.lanceflow.table.IndexR\aremoved\"\x8b\x02\n" +
 	"\aRewrite\x12>\n" +
 	"\rold_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\foldFragments\x126\n" +
-	"\x06groups\x18\x03 \x03(\v2\x1e.lanceflow.table.Rewrite.GroupR\x06groups\x1aG\n" +
+	"\x06groups\x18\x03 \x03(\v2\x1e.lanceflow.table.Rewrite.GroupR\x06groups\x1a\x87\x01\n" +
 	"\x05Group\x12>\n" +
-	"\rold_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\foldFragments\"\xbc\x02\n" +
+	"\rold_fragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\foldFragments\x12>\n" +
+	"\rnew_fragments\x18\x02 \x03(\v2\x19.lanceflow.table.FragmentR\fnewFragments\"\xbc\x02\n" +
 	"\x05Merge\x127\n" +
 	"\tfragments\x18\x01 \x03(\v2\x19.lanceflow.table.FragmentR\tfragments\x12-\n" +
 	"\x06fields\x18\x02 \x03(\v2\x15.lanceflow.file.FieldR\x06fields\x12S\n" +
@@ -1256,7 +1320,7 @@ func file_tablepb_lanceflow_transaction_proto_rawDescGZIP() []byte {
 }
 
 var file_tablepb_lanceflow_transaction_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tablepb_lanceflow_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_tablepb_lanceflow_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_tablepb_lanceflow_transaction_proto_goTypes = []any{
 	(Update_Mode)(0),              // 0: lanceflow.table.Update.Mode
 	(*Transaction)(nil),           // 1: lanceflow.table.Transaction
@@ -1264,68 +1328,73 @@ var file_tablepb_lanceflow_transaction_proto_goTypes = []any{
 	(*Append)(nil),                // 3: lanceflow.table.Append
 	(*Delete)(nil),                // 4: lanceflow.table.Delete
 	(*Overwrite)(nil),             // 5: lanceflow.table.Overwrite
-	(*Rewrite)(nil),               // 6: lanceflow.table.Rewrite
-	(*Merge)(nil),                 // 7: lanceflow.table.Merge
-	(*Project)(nil),               // 8: lanceflow.table.Project
-	(*Update)(nil),                // 9: lanceflow.table.Update
-	(*UpdateConfig)(nil),          // 10: lanceflow.table.UpdateConfig
-	(*DataReplacement)(nil),       // 11: lanceflow.table.DataReplacement
-	nil,                           // 12: lanceflow.table.Transaction.PropertiesEntry
-	nil,                           // 13: lanceflow.table.Overwrite.SchemaMetadataEntry
-	nil,                           // 14: lanceflow.table.Overwrite.ConfigEntry
-	(*Rewrite_Group)(nil),         // 15: lanceflow.table.Rewrite.Group
-	nil,                           // 16: lanceflow.table.Merge.SchemaMetadataEntry
-	(*UpdateConfig_Entry)(nil),    // 17: lanceflow.table.UpdateConfig.Entry
-	(*UpdateConfig_Changes)(nil),  // 18: lanceflow.table.UpdateConfig.Changes
-	nil,                           // 19: lanceflow.table.UpdateConfig.SetEntry
-	(*DataReplacement_Group)(nil), // 20: lanceflow.table.DataReplacement.Group
-	(*Fragment)(nil),              // 21: lanceflow.table.Fragment
-	(*filepb.Field)(nil),          // 22: lanceflow.file.Field
-	(*BasePath)(nil),              // 23: lanceflow.table.BasePath
+	(*CreateIndex)(nil),           // 6: lanceflow.table.CreateIndex
+	(*Rewrite)(nil),               // 7: lanceflow.table.Rewrite
+	(*Merge)(nil),                 // 8: lanceflow.table.Merge
+	(*Project)(nil),               // 9: lanceflow.table.Project
+	(*Update)(nil),                // 10: lanceflow.table.Update
+	(*UpdateConfig)(nil),          // 11: lanceflow.table.UpdateConfig
+	(*DataReplacement)(nil),       // 12: lanceflow.table.DataReplacement
+	nil,                           // 13: lanceflow.table.Transaction.PropertiesEntry
+	nil,                           // 14: lanceflow.table.Overwrite.SchemaMetadataEntry
+	nil,                           // 15: lanceflow.table.Overwrite.ConfigEntry
+	(*Rewrite_Group)(nil),         // 16: lanceflow.table.Rewrite.Group
+	nil,                           // 17: lanceflow.table.Merge.SchemaMetadataEntry
+	(*UpdateConfig_Entry)(nil),    // 18: lanceflow.table.UpdateConfig.Entry
+	(*UpdateConfig_Changes)(nil),  // 19: lanceflow.table.UpdateConfig.Changes
+	nil,                           // 20: lanceflow.table.UpdateConfig.SetEntry
+	(*DataReplacement_Group)(nil), // 21: lanceflow.table.DataReplacement.Group
+	(*Fragment)(nil),              // 22: lanceflow.table.Fragment
+	(*filepb.Field)(nil),          // 23: lanceflow.file.Field
+	(*BasePath)(nil),              // 24: lanceflow.table.BasePath
+	(*Index)(nil),                 // 25: lanceflow.table.Index
 }
 var file_tablepb_lanceflow_transaction_proto_depIdxs = []int32{
-	12, // 0: lanceflow.table.Transaction.properties:type_name -> lanceflow.table.Transaction.PropertiesEntry
+	13, // 0: lanceflow.table.Transaction.properties:type_name -> lanceflow.table.Transaction.PropertiesEntry
 	3,  // 1: lanceflow.table.Transaction.append:type_name -> lanceflow.table.Append
 	4,  // 2: lanceflow.table.Transaction.delete:type_name -> lanceflow.table.Delete
 	5,  // 3: lanceflow.table.Transaction.overwrite:type_name -> lanceflow.table.Overwrite
-	2,  // 4: lanceflow.table.Transaction.create_index:type_name -> lanceflow.table.Opaque
-	6,  // 5: lanceflow.table.Transaction.rewrite:type_name -> lanceflow.table.Rewrite
-	7,  // 6: lanceflow.table.Transaction.merge:type_name -> lanceflow.table.Merge
+	6,  // 4: lanceflow.table.Transaction.create_index:type_name -> lanceflow.table.CreateIndex
+	7,  // 5: lanceflow.table.Transaction.rewrite:type_name -> lanceflow.table.Rewrite
+	8,  // 6: lanceflow.table.Transaction.merge:type_name -> lanceflow.table.Merge
 	2,  // 7: lanceflow.table.Transaction.restore:type_name -> lanceflow.table.Opaque
 	2,  // 8: lanceflow.table.Transaction.reserve_fragments:type_name -> lanceflow.table.Opaque
-	9,  // 9: lanceflow.table.Transaction.update:type_name -> lanceflow.table.Update
-	8,  // 10: lanceflow.table.Transaction.project:type_name -> lanceflow.table.Project
-	10, // 11: lanceflow.table.Transaction.update_config:type_name -> lanceflow.table.UpdateConfig
-	11, // 12: lanceflow.table.Transaction.data_replacement:type_name -> lanceflow.table.DataReplacement
+	10, // 9: lanceflow.table.Transaction.update:type_name -> lanceflow.table.Update
+	9,  // 10: lanceflow.table.Transaction.project:type_name -> lanceflow.table.Project
+	11, // 11: lanceflow.table.Transaction.update_config:type_name -> lanceflow.table.UpdateConfig
+	12, // 12: lanceflow.table.Transaction.data_replacement:type_name -> lanceflow.table.DataReplacement
 	2,  // 13: lanceflow.table.Transaction.update_mem_wal_state:type_name -> lanceflow.table.Opaque
 	2,  // 14: lanceflow.table.Transaction.clone:type_name -> lanceflow.table.Opaque
 	2,  // 15: lanceflow.table.Transaction.update_bases:type_name -> lanceflow.table.Opaque
-	21, // 16: lanceflow.table.Append.fragments:type_name -> lanceflow.table.Fragment
-	21, // 17: lanceflow.table.Delete.updated_fragments:type_name -> lanceflow.table.Fragment
-	21, // 18: lanceflow.table.Overwrite.fragments:type_name -> lanceflow.table.Fragment
-	22, // 19: lanceflow.table.Overwrite.fields:type_name -> lanceflow.file.Field
-	13, // 20: lanceflow.table.Overwrite.schema_metadata:type_name -> lanceflow.table.Overwrite.SchemaMetadataEntry
-	14, // 21: lanceflow.table.Overwrite.config:type_name -> lanceflow.table.Overwrite.ConfigEntry
-	23, // 22: lanceflow.table.Overwrite.bases:type_name -> lanceflow.table.BasePath
-	21, // 23: lanceflow.table.Rewrite.old_fragments:type_name -> lanceflow.table.Fragment
-	15, // 24: lanceflow.table.Rewrite.groups:type_name -> lanceflow.table.Rewrite.Group
-	21, // 25: lanceflow.table.Merge.fragments:type_name -> lanceflow.table.Fragment
-	22, // 26: lanceflow.table.Merge.fields:type_name -> lanceflow.file.Field
-	16, // 27: lanceflow.table.Merge.schema_metadata:type_name -> lanceflow.table.Merge.SchemaMetadataEntry
-	22, // 28: lanceflow.table.Project.fields:type_name -> lanceflow.file.Field
-	21, // 29: lanceflow.table.Update.updated_fragments:type_name -> lanceflow.table.Fragment
-	21, // 30: lanceflow.table.Update.new_fragments:type_name -> lanceflow.table.Fragment
-	0,  // 31: lanceflow.table.Update.mode:type_name -> lanceflow.table.Update.Mode
-	19, // 32: lanceflow.table.UpdateConfig.set:type_name -> lanceflow.table.UpdateConfig.SetEntry
-	18, // 33: lanceflow.table.UpdateConfig.config:type_name -> lanceflow.table.UpdateConfig.Changes
-	20, // 34: lanceflow.table.DataReplacement.groups:type_name -> lanceflow.table.DataReplacement.Group
-	21, // 35: lanceflow.table.Rewrite.Group.old_fragments:type_name -> lanceflow.table.Fragment
-	17, // 36: lanceflow.table.UpdateConfig.Changes.entries:type_name -> lanceflow.table.UpdateConfig.Entry
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	22, // 16: lanceflow.table.Append.fragments:type_name -> lanceflow.table.Fragment
+	22, // 17: lanceflow.table.Delete.updated_fragments:type_name -> lanceflow.table.Fragment
+	22, // 18: lanceflow.table.Overwrite.fragments:type_name -> lanceflow.table.Fragment
+	23, // 19: lanceflow.table.Overwrite.fields:type_name -> lanceflow.file.Field
+	14, // 20: lanceflow.table.Overwrite.schema_metadata:type_name -> lanceflow.table.Overwrite.SchemaMetadataEntry
+	15, // 21: lanceflow.table.Overwrite.config:type_name -> lanceflow.table.Overwrite.ConfigEntry
+	24, // 22: lanceflow.table.Overwrite.bases:type_name -> lanceflow.table.BasePath
+	25, // 23: lanceflow.table.CreateIndex.added:type_name -> lanceflow.table.Index
+	25, // 24: lanceflow.table.CreateIndex.removed:type_name -> lanceflow.table.Index
+	22, // 25: lanceflow.table.Rewrite.old_fragments:type_name -> lanceflow.table.Fragment
+	16, // 26: lanceflow.table.Rewrite.groups:type_name -> lanceflow.table.Rewrite.Group
+	22, // 27: lanceflow.table.Merge.fragments:type_name -> lanceflow.table.Fragment
+	23, // 28: lanceflow.table.Merge.fields:type_name -> lanceflow.file.Field
+	17, // 29: lanceflow.table.Merge.schema_metadata:type_name -> lanceflow.table.Merge.SchemaMetadataEntry
+	23, // 30: lanceflow.table.Project.fields:type_name -> lanceflow.file.Field
+	22, // 31: lanceflow.table.Update.updated_fragments:type_name -> lanceflow.table.Fragment
+	22, // 32: lanceflow.table.Update.new_fragments:type_name -> lanceflow.table.Fragment
+	0,  // 33: lanceflow.table.Update.mode:type_name -> lanceflow.table.Update.Mode
+	20, // 34: lanceflow.table.UpdateConfig.set:type_name -> lanceflow.table.UpdateConfig.SetEntry
+	19, // 35: lanceflow.table.UpdateConfig.config:type_name -> lanceflow.table.UpdateConfig.Changes
+	21, // 36: lanceflow.table.DataReplacement.groups:type_name -> lanceflow.table.DataReplacement.Group
+	22, // 37: lanceflow.table.Rewrite.Group.old_fragments:type_name -> lanceflow.table.Fragment
+	22, // 38: lanceflow.table.Rewrite.Group.new_fragments:type_name -> lanceflow.table.Fragment
+	18, // 39: lanceflow.table.UpdateConfig.Changes.entries:type_name -> lanceflow.table.UpdateConfig.Entry
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_lanceflow_transaction_proto_init() }
@@ -1351,14 +1420,14 @@ func file_tablepb_lanceflow_transaction_proto_init() {
 		(*Transaction_Clone)(nil),
 		(*Transaction_UpdateBases)(nil),
 	}
-	file_tablepb_lanceflow_transaction_proto_msgTypes[16].OneofWrappers = []any{}
+	file_tablepb_lanceflow_transaction_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_lanceflow_transaction_proto_rawDesc), len(file_tablepb_lanceflow_transaction_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,6 +37,9 @@ type commit struct {
 	// change is the rest of an update, and deleted counts the rows that its last attempt deleted.
 	change  Change
 	deleted int64
+	// groups are those of a compaction, and warnings what its last attempt had to say of indexes.
+	groups   []Rewritten
+	warnings []string
 }
 
 // Commit publishes files as one version, unless the transaction with this UUID has done so already.
@@ -46,20 +49,22 @@ func (p *Plan) Commit(ctx context.Context, uuid string, files []File, properties
 
 // CommitChange is [Plan.Commit] with metadata, and with what only an update has.
 func (p *Plan) CommitChange(ctx context.Context, uuid string, files []File, change Change, properties map[string]string) (Result, error) {
-	if p.NeedsHandler && p.Local.Access.Publish == nil {
-		return Result{}, failure.Invalid.Errorf("the write to %s was planned with a commit handler, so it must be committed with one", p.URI)
-	}
 	if changes, err := p.op.checkFiles(files); err != nil {
 		return Result{}, err
 	} else if !changes && (!p.writesColumns || len(change.Metadata) == 0) {
 		return Result{Version: p.ReadVersion}, nil
 	}
-	t, err := p.Table(ctx)
-	if err != nil {
+	return (&commit{Plan: p, files: files, change: change}).run(ctx, uuid, properties)
+}
+
+func (c *commit) run(ctx context.Context, uuid string, properties map[string]string) (_ Result, err error) {
+	if c.NeedsHandler && c.Local.Access.Publish == nil {
+		return Result{}, failure.Invalid.Errorf("the write to %s was planned with a commit handler, so it must be committed with one", c.URI)
+	}
+	if c.table, err = c.Table(ctx); err != nil {
 		return Result{}, err
 	}
-	c := &commit{Plan: p, table: t, files: files, change: change}
-	m, err := t.Commit(ctx, c.request(uuid, properties))
+	m, err := c.table.Commit(ctx, c.request(uuid, properties))
 	if unchanged, ok := errors.AsType[nothingToCommit](err); ok {
 		return Result{Version: uint64(unchanged)}, nil
 	} else if err != nil {
@@ -98,7 +103,7 @@ func (c *commit) request(uuid string, properties map[string]string) *table.Commi
 }
 
 func (c *commit) conclude(ctx context.Context, m *manifest.Manifest) Result {
-	result := Result{Manifest: m, Version: m.Version, RowsDeleted: c.deleted}
+	result := Result{Manifest: m, Version: m.Version, RowsDeleted: c.deleted, Warnings: c.warnings}
 	for _, f := range m.Fragments {
 		if c.writesColumns && f.Id > c.LastFragment {
 			result.RowsPending += manifest.LiveRows(f)
@@ -193,6 +198,9 @@ func (p *Plan) fragments(files []File) []*tablepb.Fragment {
 		if file.RowIDs != nil {
 			fragments[i].RowIds = &tablepb.Fragment_InlineRowIds{InlineRowIds: file.RowIDs}
 			fragments[i].CreatedAt = &tablepb.Fragment_InlineCreatedAt{InlineCreatedAt: file.CreatedAt}
+		}
+		if file.UpdatedAt != nil {
+			fragments[i].UpdatedAt = &tablepb.Fragment_InlineUpdatedAt{InlineUpdatedAt: file.UpdatedAt}
 		}
 	}
 	return fragments

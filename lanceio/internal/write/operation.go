@@ -34,6 +34,8 @@ type traits struct {
 	writesRows, writesColumns bool
 	// updates may delete rows, add columns beside rows, write no files, and create the dataset.
 	updates bool
+	// compacts takes its columns and rows from the dataset.
+	compacts bool
 }
 
 // setMode is the one place that maps a mode to its operation.
@@ -47,6 +49,8 @@ func (p *Plan) setMode(mode Mode) error {
 		p.op, p.traits = addColumns{p}, traits{writesColumns: true}
 	case Update:
 		p.op, p.traits = update{p}, traits{writesRows: true, updates: true}
+	case Rewrite:
+		p.op, p.traits = rewrite{p}, traits{writesRows: true, compacts: true}
 	default:
 		return failure.Invalid.Errorf("unknown write mode %q", mode)
 	}

@@ -25,6 +25,7 @@ const (
 	Append     Mode = "append"
 	AddColumns Mode = "add_columns"
 	Update     Mode = "update"
+	Rewrite    Mode = "rewrite"
 )
 
 // Params are the storable parts of lanceio.WriteParams, which documents them.

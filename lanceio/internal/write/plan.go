@@ -94,7 +94,7 @@ func NewPlan(ctx context.Context, uri string, mode Mode, source *arrow.Schema, p
 	if err := cmp.Or(p.setMode(mode), params.check(mode)); err != nil {
 		return nil, err
 	}
-	if source == nil && p.updates {
+	if source == nil && (p.updates || p.compacts) {
 		source = arrow.NewSchema(nil, nil)
 	} else if err := checkDistinct(source); err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ type File struct {
 	RowIDs, CreatedAt []byte
 	Sidecars          int
 	SidecarBytes      int64
+	UpdatedAt         []byte
 }
 
 // Progress has the fields of lanceio.FragmentProgress.
@@ -128,6 +129,15 @@ func (p *Plan) newWriter(ctx context.Context, prefix string, columns *schema.Sch
 		return nil, err
 	}
 	return &Writer{ctx: ctx, plan: p, table: t, schema: columns, conformer: NewConformer(columns), prefix: prefix, options: options}, nil
+}
+
+// Read returns the read version's manifest.
+func (p *Plan) Read(ctx context.Context) (*manifest.Manifest, error) {
+	t, err := p.Table(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.loadRead(ctx, t)
 }
 
 // loadRead returns the read version's manifest.

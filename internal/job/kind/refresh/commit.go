@@ -98,12 +98,8 @@ func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, units []kind.Uni
 		result, err = p.Dataset.CommitChange(ctx, uuid, change, properties)
 		landed = kind.Landed{Version: result.Version, Committed: result.Committed, Warnings: result.Warnings}
 	}
-	// Any version can be planned on, even after an overwrite.
-	if conflict, isConflict := errors.AsType[*lanceio.ConflictError](err); isConflict {
-		conflict.Retryable = true
-	}
 	if err != nil {
-		return landed, excuse(lancetarget.Explain(err))
+		return landed, lancetarget.ExplainRepeatable(err)
 	}
 	if landed.Committed {
 		landed.RowsPending, err = lancetarget.RowsAppended(ctx, stage.Target(), read, landed.Version)
@@ -168,21 +164,13 @@ func (p *plan) marks(table *lanceio.Dataset, last *record, units []kind.Unit, re
 	return marks
 }
 
-// excuse marks a doubt about a commit, which can always be made again.
-func excuse(err error) error {
-	if doubt, ok := errors.AsType[*kind.Doubt](err); ok {
-		doubt.Harmless = true
-	}
-	return err
-}
-
 // Find implements [kind.Kind].
 func (Kind) Find(ctx context.Context, stage *ledger.Stage, claim ledger.Claim) (*kind.Landed, error) {
 	landed, err := lancetarget.Find(ctx, lanceio.FindCommit, stage, claim)
 	if landed != nil {
 		landed.RowsPending, err = lancetarget.RowsAppended(ctx, stage.Target(), claim.ReadVersion, landed.Version)
 	}
-	return landed, excuse(err)
+	return landed, lancetarget.Excuse(err)
 }
 
 // Properties implements [kind.Kind]. A claim whose outcome was in doubt may have landed too.

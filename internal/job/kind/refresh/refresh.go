@@ -44,6 +44,8 @@ type plan struct {
 	IsProven bool `json:"proven,omitempty"`
 	// Probed are the fragments that planning has read and found current.
 	Probed map[uint64]standing `json:"probed,omitempty"`
+	// LastCommitted is the earlier version in which results are sought, or 0.
+	LastCommitted uint64 `json:"last_committed,omitempty"`
 	// Basis stands for all that decides which rows are stale.
 	Basis string `json:"basis"`
 	// StepsPhase is the phase that computes. It has Computing shards, of which ComputingReused were finished at planning.
@@ -127,7 +129,7 @@ func (p *plan) open(ctx context.Context, version uint64) (*lanceio.Dataset, erro
 // Describe implements [kind.Plan].
 func (p *plan) Describe() kind.Description {
 	d := p.Plan.Describe()
-	d.StepsPhase = p.StepsPhase
+	d.StepsPhase, d.EarlierVersion = p.StepsPhase, p.LastCommitted
 	return d
 }
 

@@ -34,7 +34,7 @@ func (w *drafting) seekShards(ctx context.Context, request kind.Request) ([]*sha
 	if err != nil {
 		return nil, err
 	} else if last != nil {
-		shards = append(shards, w.seekIn(last, w.latest)...)
+		shards, w.LastCommitted = append(shards, w.seekIn(last, w.latest)...), last.Version()
 	}
 	if request.Last == nil {
 		return shards, nil

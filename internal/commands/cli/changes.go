@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -66,9 +67,25 @@ func describeStaleness(rows kind.Staleness) string {
 	return line + " (" + strings.Join(causes, ", ") + ")"
 }
 
-// describeChanges sums up what a sync, a merge, a delete or a refresh did, and is "" for other modes.
+func describeMaintenance(m pipeline.Maintenance, removed string) string {
+	var parts []string
+	if m.FragmentsRemoved > 0 {
+		parts = append(parts, fmt.Sprintf("%s into %s, without %s", count(m.FragmentsRemoved, "fragment"), humanize.Comma(int64(m.FragmentsAdded)), count(m.RowsPurged, "deleted row")))
+	}
+	if m.GroupsLeft > 0 {
+		parts = append(parts, count(m.GroupsLeft, "group")+" left for next time, having been changed meanwhile")
+	}
+	if m.FilesRemoved > 0 {
+		parts = append(parts, fmt.Sprintf("%s %s (%s, %s)", count(m.VersionsRemoved, "version"), removed, count(m.FilesRemoved, "file"), humanize.Bytes(uint64(m.BytesRemoved))))
+	}
+	return cmp.Or(strings.Join(parts, "; "), "nothing is due")
+}
+
+// describeChanges sums up what a sync, a merge, a delete, a refresh or a maintain stage did, and is "" for other modes.
 func describeChanges(mode pipeline.ModeKind, result pipeline.StageResult) string {
-	if mode == definition.Refresh {
+	if result.Maintenance != nil {
+		return describeMaintenance(*result.Maintenance, "removed")
+	} else if mode == definition.Refresh {
 		line := fmt.Sprintf("rows: %s computed, %s reused", humanize.Comma(result.RowsRead), humanize.Comma(result.RowsReused))
 		if result.RowsPending > 0 {
 			line += fmt.Sprintf(", %s pending", humanize.Comma(result.RowsPending))

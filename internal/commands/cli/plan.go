@@ -44,8 +44,10 @@ type plannedStage struct {
 	// Changes is there for sync, merge and delete.
 	*kind.Changes
 	// Refresh is there for a refresh that could be tried out. After an earlier stage, it is for the table as it is now.
-	Refresh  *kind.Staleness `json:"refresh,omitempty"`
-	Warnings []string        `json:"warnings,omitempty"`
+	Refresh *kind.Staleness `json:"refresh,omitempty"`
+	// Maintenance is there for a maintain stage, likewise.
+	Maintenance *pipeline.Maintenance `json:"maintenance,omitempty"`
+	Warnings    []string              `json:"warnings,omitempty"`
 }
 
 type plannedShard struct {
@@ -68,27 +70,7 @@ func newPlanCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			prepared, err := definition.Prepare(file.Pipeline)
-			if err != nil {
-				return err
-			}
-			previews, err := engine.New(catalog.Kinds{}, nil, nil).Preview(command.Context(), prepared)
-			if err != nil {
-				return err
-			}
-			job := plannedJob{Job: prepared.Job()}
-			for _, preview := range previews {
-				job.Stages = append(job.Stages, describeStage(preview, file))
-			}
-			if asJSON {
-				return printJSON(command.OutOrStdout(), job)
-			}
-			var out strings.Builder
-			for _, stage := range job.Stages {
-				stage.print(&out)
-			}
-			_, err = io.WriteString(command.OutOrStdout(), text.Terminal(out.String()))
-			return err
+			return printPlan(command, file, asJSON)
 		},
 	}
 	set.register(command)
@@ -97,13 +79,37 @@ func newPlanCommand() *cobra.Command {
 	return command
 }
 
+func printPlan(command *cobra.Command, file *pipeline.File, asJSON bool) error {
+	prepared, err := definition.Prepare(file.Pipeline)
+	if err != nil {
+		return err
+	}
+	previews, err := engine.New(catalog.Kinds{}, nil, nil).Preview(command.Context(), prepared)
+	if err != nil {
+		return err
+	}
+	job := plannedJob{Job: prepared.Job()}
+	for _, preview := range previews {
+		job.Stages = append(job.Stages, describeStage(preview, file))
+	}
+	if asJSON {
+		return printJSON(command.OutOrStdout(), job)
+	}
+	var out strings.Builder
+	for _, stage := range job.Stages {
+		stage.print(&out)
+	}
+	_, err = io.WriteString(command.OutOrStdout(), text.Terminal(out.String()))
+	return err
+}
+
 func describeStage(of engine.StagePreview, file *pipeline.File) plannedStage {
 	preview := of.Preview
 	stage := plannedStage{
 		Name: of.Stage.Name, URI: of.Stage.Write.URI, Mode: of.Stage.Write.Mode.Kind, Committed: of.Done,
 		AfterEarlierStage: preview.Waits, SourceFormat: preview.Format, InputSchema: fieldsOf(preview.Input), OutputSchema: fieldsOf(preview.Output),
 		Shards: len(preview.Shards), ShardInputs: []plannedShard{}, Scan: preview.Scan, Warnings: preview.Warnings,
-		Changes: preview.Changes, Refresh: preview.Refresh,
+		Changes: preview.Changes, Refresh: preview.Refresh, Maintenance: preview.Maintenance,
 	}
 	if preview.SourceVersion != 0 {
 		stage.SourceVersion = &preview.SourceVersion
@@ -147,10 +153,14 @@ func (s plannedStage) print(out io.Writer) {
 		s.printShards(out)
 		s.printChanges(out)
 	}
-	if s.Refresh != nil && s.AfterEarlierStage {
-		fmt.Fprintln(out, "  Rows, as the table is now:", describeStaleness(*s.Refresh))
-	} else if s.Refresh != nil {
-		fmt.Fprintln(out, "  Rows:", describeStaleness(*s.Refresh))
+	when := ""
+	if s.AfterEarlierStage {
+		when = ", as the table is now"
+	}
+	if s.Refresh != nil {
+		fmt.Fprintf(out, "  Rows%s: %s\n", when, describeStaleness(*s.Refresh))
+	} else if s.Maintenance != nil {
+		fmt.Fprintf(out, "  Maintenance%s: %s\n", when, describeMaintenance(*s.Maintenance, "to remove"))
 	}
 	printWarnings(out, s.Warnings)
 }
@@ -171,16 +181,18 @@ func printFields(out io.Writer, title string, fields []pipeline.Field) {
 }
 
 func (s plannedStage) printShards(out io.Writer) {
-	if s.SourceVersion != nil {
+	switch {
+	case s.Maintenance != nil:
+	case s.SourceVersion != nil:
 		fmt.Fprintf(out, "  Source: version %d, %s\n", *s.SourceVersion, count(s.Scan.FragmentsScanned, "fragment"))
-	} else if s.InputSchema == nil && s.Shards == 0 {
+	case s.InputSchema == nil && s.Shards == 0:
 		fmt.Fprintln(out, "  There is nothing to read.")
 		return
-	} else {
+	default:
 		fmt.Fprintf(out, "  Source: %s, %s scanned, %d pruned; %s selected, %d skipped\n", s.SourceFormat,
 			count(s.Scan.FragmentsScanned, "file"), s.Scan.FragmentsPruned, count(s.Scan.RowGroupsSelected, "row group"), s.Scan.RowGroupsSkipped)
 	}
-	if s.Shards > 0 || s.Refresh == nil {
+	if s.Shards > 0 || s.Refresh == nil && s.Maintenance == nil {
 		fmt.Fprintf(out, "  %s:\n", count(s.Shards, "shard"))
 	}
 	for _, shard := range s.ShardInputs[:min(s.Shards, listedShards)] {

@@ -48,7 +48,7 @@ func Main(args []string) int {
 	}
 	root.AddCommand(
 		newDemoCommand(), newRunCommand(), newPlanCommand(), newTryCommand(), newWorkerCommand(), newServerCommand(),
-		newStatusCommand(), newCancelCommand(), newCatCommand(), newInspectCommand(), newGCCommand(),
+		newStatusCommand(), newCancelCommand(), newCatCommand(), newInspectCommand(), newOptimizeCommand(), newGCCommand(),
 	)
 	root.SetArgs(args)
 

@@ -42,12 +42,20 @@ func newRunCommand() *cobra.Command {
 With no Temporal server configured, the command embeds one, and a worker.
 With a server, it submits the job to the workers there and watches it.`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error { return r.execute(command, args[0]) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return r.execute(command, func() (*pipeline.File, error) { return loadPipeline(args[0], r.set, r.id, r.console) })
+		},
 	}
-	r.register(command)
+	r.registerFlags(command)
 	r.set.register(command)
+	command.Flags().StringVar(&r.id, "id", "", "the job's `ID`, which is an idempotency key")
+	return command
+}
+
+// registerFlags adds those of every command that runs a job.
+func (r *run) registerFlags(command *cobra.Command) {
+	r.register(command)
 	flags := command.Flags()
-	flags.StringVar(&r.id, "id", "", "the job's `ID`, which is an idempotency key")
 	flags.BoolVar(&r.fresh, "fresh", false, "abandon an unfinished job and start over")
 	flags.BoolVar(&r.json, "json", false, "print the result as JSON")
 	flags.StringVar(&r.taskQueue, "task-queue", workflows.DefaultTaskQueue, "the workflow's task queue")
@@ -56,15 +64,14 @@ With a server, it submits the job to the workers there and watches it.`,
 	flags.BoolVar(&r.ui, "ui", false, "locally: serve Temporal's Web UI while the job runs")
 	flags.IntVar(&r.slots, "slots", 0, "locally: the most shards at once on each task queue (default: the number of cores)")
 	flags.BoolVar(&r.verbose, "verbose", false, "locally: show the worker's whole log")
-	return command
 }
 
-func (r *run) execute(command *cobra.Command, path string) error {
+func (r *run) execute(command *cobra.Command, load func() (*pipeline.File, error)) error {
 	r.stdout, r.console = command.OutOrStdout(), newConsole()
 	if r.slots < 0 || r.taskQueue == "" || command.Flags().Changed("id") && r.id == "" {
 		return usagef("--slots must be positive, and --id and --task-queue cannot be empty")
 	}
-	file, err := loadPipeline(path, r.set, r.id, r.console)
+	file, err := load()
 	if err != nil {
 		return err
 	}

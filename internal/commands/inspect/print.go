@@ -73,6 +73,7 @@ func (r *Report) String() string {
 	r.printFragments(p)
 	if r.Lance != nil {
 		r.printHistory(p)
+		r.Due.print(p)
 	}
 	_ = p.Flush() // a strings.Builder does not fail
 	return text.String()

@@ -38,6 +38,7 @@ type Lance struct {
 	Bases          []Base            `json:"bases,omitempty"`
 	Tags           map[string]uint64 `json:"tags"`
 	Versions       []Version         `json:"versions"`
+	Due            Due               `json:"maintenance_due"`
 }
 
 // Base is a folder outside a Lance dataset that holds some of its files.
@@ -170,6 +171,7 @@ func (r *Report) addLance(ctx context.Context, options dataset.Options) error {
 	if r.Tags, err = table.Tags(ctx); r.Tags == nil {
 		r.Tags = map[string]uint64{}
 	}
+	r.findDue(table)
 	return err
 }
 

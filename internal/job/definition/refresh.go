@@ -9,6 +9,9 @@ import (
 // Refresh is the kind of an add-columns stage with that option. It is stored in claims.
 const Refresh pipeline.ModeKind = "refresh"
 
+// StatePrefix begins the name of its state column, which ends in that of one of its outputs.
+const StatePrefix = "_refresh_"
+
 // KindOf returns the mode by which a write block's kind is listed.
 func KindOf(write pipeline.Write) pipeline.ModeKind {
 	if options := write.Mode.AddColumns; options != nil && options.Refresh {

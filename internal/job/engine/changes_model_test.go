@@ -38,7 +38,7 @@ func TestChangesAgreeWithAModel(t *testing.T) {
 			h := &history{changing: newChanging(t), rng: rand.New(rand.NewPCG(uint64(seed), 0)), isStable: seed%2 == 0, inbox: map[string]*[]row{}}
 			h.official("create", map[string]any{"stable_row_ids": h.isStable, "file_version": []string{"2.0", "2.1", "2.2"}[seed%3]}, "{'id': 0, 'n': 0}", "{'id': 1, 'n': 1}")
 			h.taken = map[uint64]map[string]*[]row{1: nil}
-			actions := []func(){h.sync, h.sync, h.merge, h.merge, h.delete, h.commitOfficially, h.commitOfficially, h.rewind}
+			actions := []func(){h.sync, h.sync, h.merge, h.merge, h.delete, h.commitOfficially, h.commitOfficially, h.rewind, h.maintain}
 			for step := range 30 {
 				if step%8 == 1 && seed%4 < 2 && len(h.read(nil)) > 0 {
 					h.officially(func() { h.do("scalar_index", "name", []string{"id", "n"}[step/8%2]) })
@@ -107,6 +107,24 @@ func (h *history) officialOneOf(ops ...string) {
 			h.do(op, "where", where, "values", map[string]string{"n": "7"})
 		}
 	})
+}
+
+// maintain must change no row, whether it is killed or overtaken.
+func (h *history) maintain() {
+	stage := []string{compactStage, maintainStage}[h.rng.IntN(2)]
+	h.t.Log(stage)
+	rows := func() []string { return spell(h.read(map[string]any{"row_ids": h.isStable})) }
+	want := rows()
+	h.officially(func() { _, _ = h.job(stage).named("maintain").through(killedAfter(h.rng.Int64N(40))).try() })
+	require.Equal(h.t, want, rows())
+	h.do("hold")
+	h.officially(func() {
+		h.job(stage).named("maintain").beforeCommit(func() { h.officialOneOf("append", "delete", "update", "compact"); want = rows() }).run()
+	})
+	require.Equal(h.t, want, rows())
+	if stage == compactStage { // a clean-up takes away what a stale writer reads
+		h.commitStale()
+	}
 }
 
 func (h *history) rewind() {

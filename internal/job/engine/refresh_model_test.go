@@ -39,6 +39,17 @@ func TestRefreshAgreesWithAModel(t *testing.T) {
 	}
 }
 
+// killedAfter fails every storage call once so many have changed something.
+func killedAfter(changes int64) interceptor {
+	var made atomic.Int64
+	return func(op, _ string, do func() error) error {
+		if made.Load() > changes || (op == "put" || op == "commit" || op == "delete") && made.Add(1) > changes {
+			return errLost
+		}
+		return do()
+	}
+}
+
 func (h *freshness) someRows() []string {
 	values := make([]int, 1+h.rng.IntN(6))
 	for i := range values {
@@ -58,6 +69,9 @@ func (h *freshness) change() {
 		if file != "in/0.jsonl" {
 			h.remove(file)
 		}
+	case 3:
+		h.t.Log("maintain")
+		_, _ = h.job(maintainStage).named("maintain").through(killedAfter(h.rng.Int64N(40))).try()
 	default:
 		h.commitOfficially("purge", "restore", "scalar_index")
 	}
@@ -104,14 +118,7 @@ func (h *freshness) run() {
 	h.t.Log("run, with mishap", mishap)
 	switch mishap {
 	case 0:
-		var writes atomic.Int64
-		writes.Store(h.rng.Int64N(70))
-		_, _ = job().through(func(op, _ string, do func() error) error {
-			if writes.Load() < 0 || (op == "put" || op == "commit") && writes.Add(-1) < 0 {
-				return errLost
-			}
-			return do()
-		}).try()
+		_, _ = job().through(killedAfter(h.rng.Int64N(70))).try()
 		h.takeAsked() // a kill may lose these
 	case 1:
 		calls := 0
@@ -121,7 +128,7 @@ func (h *freshness) run() {
 			}
 			return nil
 		}
-		//RETRY stage.call = "'retry': {'attempts': " + fmt.Sprint(1+h.rng.IntN(2)) + ", 'backoff': '1ms'}"
+		stage.call = "'retry': {'attempts': " + fmt.Sprint(1+h.rng.IntN(2)) + ", 'backoff': '1ms'}"
 		_, _ = job().try()
 		h.fails = nil
 	case 2:

@@ -15,6 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/transform"
@@ -182,10 +183,10 @@ func TestRefreshWithAFilterAndAFill(t *testing.T) {
 	f.set("id = 0", "n", "11")
 	f.refresh(small, "a2", "no no no no a2 no")
 	small.mode = "'fill': 'none'"
-	f.refresh(small, "", "no no none no a2 no")
+	f.refresh(small, "", "none none none none a2 none")
 
 	large := refresher{version: "b", read: "'filter': 'n > 12'", mode: "'fill': 'none'"}
-	f.refresh(large, "b13 b14", "no no none b13 a2 b14")
+	f.refresh(large, "b13 b14", "none none none b13 a2 b14")
 	f.requireIdle(small)
 	f.requireIdle(large)
 }
@@ -316,4 +317,65 @@ func TestRefreshOfRandomColumnsSettles(t *testing.T) {
 			require.False(t, job().run()[0].Committed, "without its marks, it reads every row")
 		})
 	}
+}
+
+func TestKeepVouchesOnlyForSelectedRowsOfAFirstRun(t *testing.T) {
+	f := newRefreshing(t, nil, []int{1, 2, 1})
+	f.job(refresher{version: "old"}.inMode("")).run()
+	f.takeAsked()
+	first := refresher{version: "a", read: "'filter': 'id <> 1'", mode: "'existing': 'keep'"}
+	f.refresh(first, "", "old1 old2 old1")
+	f.add(2)
+	f.refresh(first, "a2", "old1 old2 old1 a2")
+
+	second := strings.Replace(refresher{version: "b", read: "'filter': 'id = 1'"}.String(), "'name': 'refresh'", "'name': 'other'", 1)
+	_, err := f.job(second).named("other").try()
+	require.ErrorContains(t, err, "unknown origin")
+	f.refresh(strings.Replace(second, "'refresh': true", "'refresh': true, 'existing': 'keep'", 1), "", "old1 old2 old1 a2")
+
+	// Neither an edit of the steps nor one of the columns is a first run.
+	both := strings.Replace(refresher{version: "c", mode: "'existing': 'keep'", then: "{'with_columns': ['n + 1 AS next']}"}.String(), "'columns': ['out']", "'columns': ['next', 'out']", 1)
+	f.do("drop_column", "name", "_refresh_out")
+	f.do("drop_column", "name", "out")
+	f.refresh(both, "c1 c2", "c1 c2 c1 c2")
+	f.refresh(refresher{version: "d", mode: "'existing': 'keep'"}, "d1 d2", "d1 d2 d1 d2")
+}
+
+func TestStagesThatShareAColumnEachKeepTheirCache(t *testing.T) {
+	f := newRefreshing(t, nil)
+	odd := strings.Replace(refresher{version: "b", read: "'filter': 'n % 2 = 1'"}.String(), "'name': 'refresh'", "'name': 'odd'", 1)
+	job := []any{syncStage(), refresher{version: "a", read: "'filter': 'n % 2 = 0'"}, odd}
+	for _, name := range []string{"in/a.jsonl", "in/b.jsonl", "in/c.jsonl"} {
+		f.remove("in")
+		f.put(name, f.newRows(1, 2)...)
+		f.job(job...).run()
+	}
+	require.Equal(t, "a2 b1", f.takeAsked())
+}
+
+func TestRowsThatAlwaysFailDoNotUseUpTheBudget(t *testing.T) {
+	f := newRefreshing(t, nil, []int{1, 2, 3, 4, 5})
+	f.fails = failingOn(1, 2, 3)
+	stage := refresher{version: "a", read: "'max_rows': 2", call: "'error_column': 'why', 'retry': {'attempts': 1}", mode: "'retry_failed': true"}
+	for range 3 {
+		f.job(stage).run()
+	}
+	require.Equal(t, "_ _ _ a4 a5", f.values("out"))
+	f.fails = failingOn(1, 2)
+	for tries := 0; f.values("out") != "_ _ a3 a4 a5"; tries++ {
+		require.Less(t, tries, 30)
+		require.EqualValues(t, 2, f.job(stage).run()[0].RowsRead)
+	}
+}
+
+func TestRefreshWritesLargeResultsAfterSmallOnes(t *testing.T) {
+	testenv.Slow(t)
+	values := slices.Repeat([]int{-2}, 2600)
+	for i := 300; i < len(values); i++ {
+		values[i] = 1
+	}
+	f := newRefreshing(t, nil, values)
+	r := f.job(modelA)
+	r.request.Pipeline.Stages[0].Steps[0].Map.Version = strings.Repeat("v", 1<<20)
+	require.EqualValues(t, 2598, r.run()[0].RowsReused)
 }

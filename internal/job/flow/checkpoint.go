@@ -81,7 +81,7 @@ func (r *run) resume(ctx context.Context, in *input, write func(arrow.RecordBatc
 		}
 		s.resumed = s.resumed.Plus(c.Report)
 	}
-	s.ctx, s.end = outlast(ctx, saveGrace)
+	s.ctx, s.end = WithSaveGrace(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Most shards end before their first checkpoint, and must not pay for an upload.
@@ -93,14 +93,19 @@ func (r *run) canUse(report steps.Report) bool {
 	return r.plan.allowsSkips(report) && (!r.NeedsAllRows || report.RowsOut >= report.RowsIn)
 }
 
-// outlast returns a context that ends some time after its parent.
-func outlast(parent context.Context, grace time.Duration) (context.Context, func()) {
+// WithSaveGrace returns a context for saving finished output, which ends a little after its parent.
+func WithSaveGrace(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	detach := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
+	detach := context.AfterFunc(parent, func() { time.AfterFunc(saveGrace, cancel) })
 	return ctx, func() {
 		detach()
 		cancel()
 	}
+}
+
+// SaveInterval is how often finished output is saved. An attempt that times out must have saved some, or it counts against max_attempts.
+func (p *Plan) SaveInterval() time.Duration {
+	return time.Duration(min(p.Stage.CheckpointInterval, p.Stage.ShardTimeout/2))
 }
 
 func (s *saver) startSpan(store storage.Store) {
@@ -108,9 +113,7 @@ func (s *saver) startSpan(store storage.Store) {
 	upload := s.run.plan.Upload()
 	upload.Concurrency = max(upload.Concurrency/4, 1) // it shares the shard's memory with its data file and assets
 	s.unsaved, s.due = spool.NewWriter(s.ctx, store, name, upload), false
-	// An attempt that times out must have saved something by then, or it counts against max_attempts.
-	interval := min(s.run.plan.Stage.CheckpointInterval, s.run.plan.Stage.ShardTimeout/2)
-	s.timer = time.AfterFunc(time.Duration(interval), func() {
+	s.timer = time.AfterFunc(s.run.plan.SaveInterval(), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.due = true

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -78,6 +79,9 @@ func Run(ctx context.Context, p pipeline.Pipeline, options Options, show func(Re
 	}
 	t.standIns = &standIns{dir: dir, latest: map[string]*standIn{}}
 	for position, stage := range p.Stages {
+		if stage.Maintain != nil { // it changes no row
+			continue
+		}
 		s := &sample{trial: t, Result: Result{Stage: stage}}
 		if err = s.run(ctx); err == nil {
 			if err := show(s.Result); err != nil {
@@ -163,6 +167,14 @@ func (s *sample) read(ctx context.Context) error {
 		return failure.Invalid.Errorf("%s is a Lance dataset, and only a source of files can be followed file by file", stage.Read.URI[0])
 	case mode.Sync != nil:
 		selection.Shape = flow.WithSourceFile
+	case definition.KindOf(stage.Write) == definition.Refresh:
+		schema, err := source.Schema(ctx)
+		if err != nil {
+			return err
+		}
+		selection.Columns = slices.DeleteFunc(arrowx.FieldNames(schema), func(name string) bool {
+			return strings.HasPrefix(name, definition.StatePrefix) || slices.Contains(stage.Write.Columns, name)
+		})
 	}
 	if s.draft, err = flow.Divide(ctx, kind.Request{PlanRequest: protocol.PlanRequest{Stage: stage}}, source, selection); err != nil {
 		return err

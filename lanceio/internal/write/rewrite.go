@@ -9,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/remap"
@@ -134,15 +133,7 @@ func (p *Plan) Rewrite(ctx context.Context, prefix string, fragments []uint64, o
 		return nil, err
 	}
 	defer w.Abort()
-	rows, err := scan.New(ctx, t, read, scan.Options{Columns: stored.Names(), Fragments: fragments, ReadAheadBytes: 16 << 20, Allocator: arrowx.Pool})
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Release()
-	for err == nil && rows.Next() {
-		err = w.Write(rows.RecordBatch())
-	}
-	if err = errors.Join(err, rows.Err()); err != nil {
+	if err := w.Copy(read, scan.Options{Fragments: fragments, ReadAheadBytes: 16 << 20}); err != nil {
 		return nil, err
 	}
 	files, err := w.Close()

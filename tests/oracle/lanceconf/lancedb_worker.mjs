@@ -33,6 +33,15 @@ const operations = {
   purge: (t) => t.optimize(Date.now() + 1000),
   scalar_index: (t, r) => t.createIndex(Index.btree(), r.name),
   vector_index: (t, r) => t.createIndex(Index.ivfFlat("l2", 2), r.name),
+  bitmap_index: (t, r) => t.createIndex(Index.bitmap(), r.name),
+  label_index: (t, r) => t.createIndex(Index.labelList(), r.name),
+  text_index: (t, r) => t.createIndex(Index.fts(), r.name),
+  pq_index: (t, r) => t.createIndex(Index.ivfPq("l2", 2, 2), r.name),
+  hnsw_index: (t, r) => t.createIndex(Index.hnswSq("l2", 2), r.name),
+  unindexed_rows: async (t, r) => {
+    const stats = await Promise.all((await t.listIndices()).map(async (/** @type {any} */ i) => [i.name, (await t.indexStats(i.name)).numUnindexedRows]));
+    writeFileSync(r.out, JSON.stringify(Object.fromEntries(stats)));
+  },
   start_log: async (t, r) => {
     await t.setUnenforcedPrimaryKey([r.on]);
     await t.setLsmWriteSpec({ specType: "unsharded" });
@@ -51,6 +60,7 @@ const operations = {
     if (r.version != null) await t.checkout(r.version);
     const query = t.query();
     if (r.where) query.onlyIf(r.where);
+    if (r.words) query.fullTextSearch({ query: r.words, columns: null });
     if (r.offset != null) query.offset(r.offset);
     if (r.limit != null) query.limit(r.limit);
     await writeRows(query, r);

@@ -17,7 +17,6 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/provenance"
-	"github.com/lanceflow/lanceflow/internal/job/shuffle"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
@@ -62,7 +61,7 @@ func (p *plan) Estimate(receipts []kind.Receipt) (e kind.Staleness) {
 			counted[v] += rows
 		}
 		if isMatch := i >= len(receipts)-len(p.phases[p.StepsPhase-1]); isMatch {
-			unmatched, recovered = unmatched+shuffle.Count([]shuffle.File{r.Records}, 0, p.Computing), recovered+r.Recovered
+			unmatched, recovered = unmatched+r.Records.Count(0, 2*p.Computing), recovered+r.Recovered
 		}
 	}
 	e.New, e.InputsChanged, e.StepsChanged = counted[neverComputed], counted[inputsChanged], counted[stepsChanged]
@@ -118,15 +117,19 @@ func (p *plan) metadata(ctx context.Context, uuid string, units []kind.Unit, rec
 		return nil, err
 	}
 	last := records[p.State]
-	next := record{Format: format, Columns: p.Stage.Write.Columns, Inputs: p.Inputs, Definition: definitionOf(p.Stage), Transaction: uuid, After: table.Version()}
-	next.Settled = []selection{{p.filterDigest(), p.marks(table, last, units, receipts)}}
-	if last != nil {
-		others := slices.DeleteFunc(slices.Clone(last.Settled), func(s selection) bool { return s.Filter == p.filterDigest() })
-		if next.Settled = append(next.Settled, others[:min(len(others), maxSelections-1)]...); !writes {
-			next.Transaction, next.After = last.Transaction, last.After
-		}
+	own := selection{
+		Filter: filterDigest(p.Stage), Stage: p.Stage.Name, Definition: definitionOf(p.Stage), Fill: p.fillHash,
+		Transaction: uuid, After: table.Version(), Marks: p.marks(table, last, units, receipts),
 	}
-	if !writes && reflect.DeepEqual(&next, last) {
+	if before := last.of(p.Stage); before != nil && !writes {
+		own.Transaction, own.After = before.Transaction, before.After
+	}
+	next := record{Format: format, Columns: p.Stage.Write.Columns, Inputs: p.Inputs, HasUnknown: p.LeavesUnknown, Selections: []selection{own}}
+	if last != nil {
+		others := slices.DeleteFunc(slices.Clone(last.Selections), func(s selection) bool { return s.Filter == own.Filter })
+		next.Selections = append(next.Selections, others[:min(len(others), maxSelections-1)]...)
+	}
+	if !writes && reflect.DeepEqual(&own, last.of(p.Stage)) {
 		return nil, nil
 	}
 	extent, isComplete := provenance.Some, !slices.ContainsFunc(receipts, func(r kind.Receipt) bool { return r.(*receipt).Written.Pending > 0 })

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,6 +17,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/rowset"
 	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/shuffle"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
@@ -36,7 +39,9 @@ func (r *run) compute(ctx context.Context) error {
 	}
 	chosen := int64(len(rows))
 	if rows = slices.DeleteFunc(rows, done.Has); len(rows) > 0 {
-		err = r.transform(ctx, rows, &saver{ctx: ctx, run: r, folder: folder}, chosen-int64(len(rows)))
+		saving, stop := flow.WithSaveGrace(ctx)
+		defer stop()
+		err = r.transform(ctx, rows, &saver{ctx: saving, run: r, folder: folder}, chosen-int64(len(rows)))
 	}
 	r.receipt.Recovered = chosen - int64(len(rows))
 	r.receipt.Output.Rows = r.receipt.Recovered + r.receipt.Report.RowsOut
@@ -44,29 +49,42 @@ func (r *run) compute(ctx context.Context) error {
 	return err
 }
 
-// chosenRows returns them in order. The budget goes to the first shards' rows, less what the job has spent under other plans.
+// chosenRows returns them in order. The budget, less what the job has spent under other plans, goes to the first shards' rows.
+// What is left goes to rows that failed before, from another place in each plan, so that those which always fail hold up none.
 func (r *run) chosenRows(ctx context.Context) (rows []uint64, _ error) {
 	fates, err := r.recordsOf(ctx, matching, &r.matches)
 	if err != nil {
 		return nil, err
 	}
-	budget := shuffle.Count(fates, r.shard.Index, r.shard.Index+1)
-	if limit := r.Stage.Read.MaxRows; limit > 0 {
-		matches, _ := r.matches.Get(nil) // they have just been loaded
-		for _, done := range matches {
-			limit -= done.Recovered
+	budget, shards := cmp.Or(r.Stage.Read.MaxRows, math.MaxInt64), len(r.byTask[computing])
+	matches, _ := r.matches.Get(nil) // they have just been loaded
+	for _, done := range matches {
+		budget -= done.Recovered
+	}
+	for _, firstPart := range []int{0, shards} {
+		part, total := firstPart+r.shard.Index, shuffle.Count(fates, firstPart, firstPart+shards)
+		var own []uint64
+		err := shuffle.Read(ctx, r.scratch, fates, part, part+1, func(record shuffle.Record) error {
+			own = append(own, fateOf(record).address)
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
-		budget = min(budget, limit-shuffle.Count(fates, 0, r.shard.Index))
+		slices.Sort(own)
+		place := shuffle.Count(fates, firstPart, part)
+		if firstPart > 0 {
+			place += int64(crc32.ChecksumIEEE([]byte(r.Basis)))
+		}
+		for i, address := range own {
+			if (place+int64(i))%total < budget {
+				rows = append(rows, address)
+			}
+		}
+		budget -= total
 	}
-	if budget <= 0 {
-		return nil, nil
-	}
-	err = shuffle.Read(ctx, r.scratch, fates, r.shard.Index, r.shard.Index+1, func(record shuffle.Record) error {
-		rows = append(rows, fateOf(record).address)
-		return nil
-	})
 	slices.Sort(rows)
-	return rows[:min(int64(len(rows)), budget)], err
+	return rows, nil
 }
 
 // resume takes the files of the shard's earlier attempts into the receipt, and returns the rows that succeeded there.
@@ -207,8 +225,8 @@ func (c *computation) reached(done steps.Report) error {
 	defer results.Release()
 	read := c.resumed + done.RowsIn
 	share := float64(read) / float64(read+int64(len(c.rows)))
-	c.attempt.Progress(protocol.Heartbeat{RowsRead: read, RowsWritten: c.resumed + done.RowsOut, BytesDone: int64(share * float64(c.shard.Bytes()))})
-	return c.results.add(results)
+	beat := protocol.Heartbeat{RowsRead: read, RowsWritten: c.resumed + done.RowsOut, BytesDone: int64(share * float64(c.shard.Bytes()))}
+	return c.results.add(results, slices.ContainsFunc(states, func(s state) bool { return !s.has(failed) }), beat)
 }
 
 // arrange takes the values to write from the rows of some batches. A negative index, or a column that a batch lacks, gives nulls.

@@ -117,7 +117,7 @@ func (w *drafting) visibleColumns(stage pipeline.Stage) []string {
 			}
 		}
 	}
-	isSameSteps := last != nil && last.Definition == definitionOf(stage)
+	isSameSteps := last.hasRun(stage)
 	return slices.DeleteFunc(arrowx.FieldNames(w.latest.Schema()), func(name string) bool {
 		return strings.HasPrefix(name, statePrefix) || slices.Contains(derived, name) || isSameSteps && !slices.Contains(last.Inputs, name)
 	})
@@ -138,7 +138,8 @@ func digestOf(stage pipeline.Stage, inputs, outputs *arrow.Schema) (digest rowke
 	typesOf := func(schema *arrow.Schema, names []string) map[string]string {
 		types := map[string]string{}
 		for _, name := range names {
-			types[name] = arrowx.FormatType(schema.Field(schema.FieldIndices(name)[0]).Type)
+			// The width of offsets changes no value.
+			types[name] = strings.ReplaceAll(arrowx.FormatType(schema.Field(schema.FieldIndices(name)[0]).Type), "large_", "")
 		}
 		return types
 	}
@@ -163,7 +164,10 @@ func (w *drafting) planTarget(ctx context.Context, d *flow.Draft) error {
 		return err
 	}
 	w.Inputs, w.Steps = slices.Sorted(slices.Values(arrowx.FieldNames(d.Source.Schema()))), digestOf(d.Stage, d.Source.Schema(), stored)
-	w.IsProven = w.records[w.State] != nil && w.records[w.State].Definition == definitionOf(d.Stage)
+	w.IsProven = w.records[w.State].hasRun(d.Stage)
+	if own := w.records[w.State].of(d.Stage); own != nil {
+		w.LastFill = own.Fill
+	}
 	for _, field := range stored.Fields() {
 		switch old, exists := schema.FieldsByName(field.Name); {
 		case !exists:
@@ -173,7 +177,7 @@ func (w *drafting) planTarget(ctx context.Context, d *flow.Draft) error {
 			return failure.Conflict.Errorf("refresh needs the name %q for its state, and %s has another column of that name", w.State, write.URI)
 		default:
 			w.Dropped = append(w.Dropped, field.Name)
-			w.Warnings = append(w.Warnings, fmt.Sprintf("column %q is made anew as %s, in place of %s, and loses any index",
+			w.Warnings = append(w.Warnings, fmt.Sprintf("column %q is made anew as %s, in place of %s",
 				field.Name, arrowx.FormatType(field.Type), arrowx.FormatType(old[0].Type)))
 		}
 	}

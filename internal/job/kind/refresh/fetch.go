@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -89,6 +90,7 @@ func (f fetcher) fetch(ctx context.Context, places []place) (batches []arrow.Rec
 	}
 	indices, states = slices.Repeat([]int32{-1}, len(places)), make([]state, len(places))
 	var fetched []state
+	var size int64
 	for _, from := range holders {
 		var rows []uint64
 		for _, i := range wanted[from] {
@@ -97,9 +99,24 @@ func (f fetcher) fetch(ctx context.Context, places []place) (batches []arrow.Rec
 		slices.Sort(rows)
 		rows = slices.Compact(rows)
 		first := len(fetched)
-		err = f.read(ctx, from, rows, func(batch arrow.RecordBatch) {
+		offsets, uses := make([]int, len(wanted[from])), make([]int64, len(rows))
+		for n, i := range wanted[from] {
+			offsets[n], _ = slices.BinarySearch(rows, places[i].row)
+			uses[offsets[n]]++
+		}
+		err = f.read(ctx, from, rows, func(batch arrow.RecordBatch) error {
+			size += arrowx.Bytes(batch)
+			for row, count := range uses[len(fetched)-first:][:batch.NumRows()] {
+				if count > 1 {
+					size += (count - 1) * arrowx.RowBytes(batch, row, 1)
+				}
+			}
+			if size > maxWindowBytes && len(places) > 1 {
+				return errTooLarge
+			}
 			batch.Retain()
 			batches, fetched = append(batches, batch), append(fetched, f.of.statesOf(batch)...)
+			return nil
 		})
 		if err == nil && len(fetched)-first != len(rows) {
 			err = fmt.Errorf("%d results were sought in %+v, and %d found", len(rows), from, len(fetched)-first)
@@ -107,15 +124,14 @@ func (f fetcher) fetch(ctx context.Context, places []place) (batches []arrow.Rec
 		if err != nil {
 			return batches, nil, nil, err
 		}
-		for _, i := range wanted[from] {
-			offset, _ := slices.BinarySearch(rows, places[i].row)
-			indices[i], states[i] = int32(first+offset), fetched[first+offset]
+		for n, i := range wanted[from] {
+			indices[i], states[i] = int32(first+offsets[n]), fetched[first+offsets[n]]
 		}
 	}
 	return batches, indices, states, nil
 }
 
-func (f fetcher) read(ctx context.Context, from holder, rows []uint64, use func(arrow.RecordBatch)) (err error) {
+func (f fetcher) read(ctx context.Context, from holder, rows []uint64, use func(arrow.RecordBatch) error) (err error) {
 	source := f.opened[from]
 	if source == nil && from.file != "" {
 		source, err = lanceio.OpenFile(ctx, from.file)
@@ -138,8 +154,8 @@ func (f fetcher) read(ctx context.Context, from holder, rows []uint64, use func(
 		return err
 	}
 	defer scan.Release()
-	for scan.Next() {
-		use(scan.RecordBatch())
+	for err == nil && scan.Next() {
+		err = use(scan.RecordBatch())
 	}
-	return scan.Err()
+	return cmp.Or(err, scan.Err())
 }

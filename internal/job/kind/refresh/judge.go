@@ -108,14 +108,15 @@ func (p *plan) judge(ctx context.Context, fragments []uint64, use func(address u
 func (p *plan) verdictOf(s state, key rowkey.Key, outputs uint64, isSelected, retries bool) verdict {
 	isIntact, isOfOtherInputs := s.outputs == outputs, s.has(present) && s.tag == p.tag() && s.key != key
 	switch {
-	case p.Keeps && outputs != p.nullHash && outputs != p.fillHash:
-		return kept
 	case !isSelected:
 		// A value of other steps stays, since it may be another stage's, or cost much to lose to a trial on a few rows.
-		if isOfOtherInputs && isIntact || !s.has(present) && outputs == p.nullHash && outputs != p.fillHash {
+		lacksFill := !s.has(present) && outputs != 0 && (outputs == p.nullHash || outputs == p.LastFill) && outputs != p.fillHash
+		if isOfOtherInputs && isIntact || lacksFill {
 			return cleared
 		}
 		return current
+	case !s.has(present) && p.Keeps && outputs != p.nullHash && outputs != p.fillHash:
+		return kept
 	case !s.has(present):
 		return neverComputed
 	case isOfOtherInputs:

@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
@@ -13,6 +14,8 @@ const (
 	hashParts = 256
 	keptPart  = hashParts
 	clearPart = hashParts + 1
+	// retryPart repeats the rows that failed before, if there is a budget.
+	retryPart = hashParts + 2
 )
 
 // heldKeys is about the most keys that an activity matches at once. Tests lower it.
@@ -25,7 +28,7 @@ func (r *run) scan(ctx context.Context) error {
 	for _, fragment := range r.shard.Fragments {
 		r.receipt.Standings[fragment] = settled
 	}
-	return r.emit(ctx, clearPart+1, func(records *shuffle.Writer) error {
+	return r.emit(ctx, retryPart+1, func(records *shuffle.Writer) error {
 		return r.judge(ctx, r.shard.Fragments, func(address uint64, key rowkey.Key, v verdict) error {
 			r.receipt.Verdicts[v]++
 			part := partOf(key)
@@ -39,6 +42,12 @@ func (r *run) scan(ctx context.Context) error {
 				part = keptPart
 			case cleared:
 				part = clearPart
+			case failedBefore:
+				if r.Stage.Read.MaxRows > 0 {
+					if err := records.Add(retryPart, shuffle.Record{Key: key}); err != nil {
+						return err
+					}
+				}
 			}
 			return records.Add(part, shuffle.Record{Key: key, Value: address})
 		})
@@ -74,8 +83,8 @@ func fateOf(record shuffle.Record) fate {
 	return fate{address: record.Key.High, source: int32(record.Key.Low), isFirst: record.Key.Low>>32 != 0, row: record.Value}
 }
 
-// match decides the fates of the stale rows whose keys lie in the shard's range. Its parts are those for the computing
-// shards, with the first row of each key that has no result, and then those for the writing ones.
+// match decides the fates of the stale rows whose keys lie in the shard's range. The first row of each key that has no
+// result goes to its computing shard, in one run of parts or, if it failed before, in a second. Then come the writing shards' parts.
 func (r *run) match(ctx context.Context) error {
 	stale, err := r.recordsOf(ctx, scanning, &r.scans)
 	if err != nil {
@@ -108,10 +117,17 @@ func (r *run) match(ctx context.Context) error {
 			return nil
 		})
 	}
+	retried := map[rowkey.Key]bool{}
+	err = cmp.Or(err, shuffle.Read(ctx, r.scratch, stale, retryPart, retryPart+1, func(row shuffle.Record) error {
+		if _, isOurs := results[row.Key]; isOurs {
+			retried[row.Key] = true
+		}
+		return nil
+	}))
 	if err != nil {
 		return err
 	}
-	return r.emit(ctx, computers+len(r.byTask[writing]), func(fates *shuffle.Writer) error {
+	return r.emit(ctx, 2*computers+len(r.byTask[writing]), func(fates *shuffle.Writer) error {
 		return read(stale, func(row shuffle.Record) error {
 			f := results[row.Key]
 			isInTable := f.source != fromSteps && r.byTask[seeking][f.source].Files == nil
@@ -119,11 +135,15 @@ func (r *run) match(ctx context.Context) error {
 			if f.isFirst && f.source != fromSteps {
 				r.receipt.Recovered++
 			} else if f.isFirst {
-				if err := fates.Add(r.computer(f.address).Index, f.record()); err != nil {
+				part := r.computer(f.address).Index
+				if retried[row.Key] {
+					part += computers
+				}
+				if err := fates.Add(part, f.record()); err != nil {
 					return err
 				}
 			}
-			return fates.Add(computers+r.writtenBy[f.address>>32], f.record())
+			return fates.Add(2*computers+r.writtenBy[f.address>>32], f.record())
 		})
 	})
 }

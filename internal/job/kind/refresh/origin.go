@@ -16,39 +16,52 @@ import (
 
 // settleOrigin refuses to overwrite, or to vouch for, values that no refresh wrote, until the pipeline says which.
 func (w *drafting) settleOrigin(ctx context.Context) error {
-	write, choice := w.Stage.Write, w.options().Existing
-	if choice == pipeline.ExistingRecompute {
-		return nil
+	write, choice, last := w.Stage.Write, w.options().Existing, w.records[w.State]
+	unknown, err := w.unknownColumn(ctx)
+	joinsOthers := unknown != "" && slices.Contains(w.Existing, w.State)
+	w.LeavesUnknown = w.Stage.Read.Filter != "" && (unknown != "" || last != nil && last.HasUnknown)
+	// Each filter has a first run of its own. An edit of the steps has made all values out of date.
+	isEdited := last.find(func(s selection) bool { return s.Stage == w.Stage.Name && s.Definition != definitionOf(w.Stage) }) != nil
+	if unknown == "" && last != nil && last.HasUnknown && last.of(w.Stage) == nil && !isEdited {
+		unknown = w.outputs[0]
 	}
-	for _, name := range write.Columns {
-		if !w.latest.Schema().HasField(name) || w.isOurs(name) {
-			continue
-		}
-		if holds, err := w.holdsValues(ctx, name); err != nil {
-			return err
-		} else if !holds {
-			continue
-		}
-		lacking := slices.IndexFunc(w.outputs, func(output string) bool { return !slices.Contains(w.Existing, output) })
-		switch {
-		case choice != pipeline.ExistingKeep:
-			return failure.Conflict.Errorf("column %q of %s holds values of unknown origin; "+
-				"beside refresh, set existing: keep if these steps made them from the present inputs, or else existing: recompute", name, write.URI)
-		case lacking >= 0:
-			return failure.Conflict.Errorf("existing: keep needs all the columns, and %s lacks %q, or has it in another type; use existing: recompute", write.URI, w.outputs[lacking])
-		case slices.Contains(w.Existing, w.State):
-			return failure.Conflict.Errorf("existing: keep is for a first refresh, and column %q joins others that have had one; use existing: recompute", name)
-		}
-		w.Keeps = true
-		return nil
+	lacking := slices.IndexFunc(w.outputs, func(output string) bool { return !slices.Contains(w.Existing, output) })
+	switch {
+	case err != nil || unknown == "" || choice == pipeline.ExistingRecompute:
+		return err
+	case choice != pipeline.ExistingKeep:
+		return failure.Conflict.Errorf("column %q of %s holds values of unknown origin; "+
+			"beside refresh, set existing: keep if these steps made them from the present inputs, or else existing: recompute", unknown, write.URI)
+	case lacking >= 0:
+		return failure.Conflict.Errorf("existing: keep needs all the columns, and %s lacks %q, or has it in another type; use existing: recompute", write.URI, w.outputs[lacking])
+	case joinsOthers:
+		return failure.Conflict.Errorf("existing: keep is for a first refresh, and column %q joins others that have had one; use existing: recompute", unknown)
 	}
+	w.Keeps = true
 	return nil
+}
+
+// unknownColumn returns one of the columns to write that holds values, although no refresh has written it, or "".
+func (w *drafting) unknownColumn(ctx context.Context) (string, error) {
+	for _, name := range w.Stage.Write.Columns {
+		if w.latest.Schema().HasField(name) && !w.isOurs(name) {
+			if holds, err := w.holdsValues(ctx, name); holds || err != nil {
+				return name, err
+			}
+		}
+	}
+	return "", nil
 }
 
 // isOurs reports whether a refresh has written a column. A copy of the rows has the state column, but no record.
 func (w *drafting) isOurs(name string) bool {
-	schema, last := w.latest.Schema(), w.records[w.State]
-	return schema.HasField(statePrefix+name) || schema.HasField(w.State) && (last == nil || slices.Contains(last.Columns, name))
+	for _, r := range w.records {
+		if slices.Contains(r.Columns, name) {
+			return true
+		}
+	}
+	schema := w.latest.Schema()
+	return schema.HasField(statePrefix+name) || schema.HasField(w.State) && w.records[w.State] == nil
 }
 
 var errFound = errors.New("found")

@@ -12,6 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/lanceio"
+	"github.com/lanceflow/lanceflow/pipeline"
 )
 
 const (
@@ -28,19 +29,49 @@ type record struct {
 	Format  int      `json:"format"`
 	Columns []string `json:"columns"`
 	Inputs  []string `json:"inputs"`
-	// Definition is a digest of the steps as they are written.
-	Definition string `json:"definition"`
-	// Transaction is the UUID of the last commit that wrote the columns, which lies above the version After.
-	Transaction string      `json:"transaction"`
-	After       uint64      `json:"after"`
-	Settled     []selection `json:"settled"`
+	// HasUnknown is set if values of unknown origin may be left where no filter has reached.
+	HasUnknown bool `json:"has_unknown,omitempty"`
+	// Selections has the latest first.
+	Selections []selection `json:"selections"`
 }
 
-// selection has a mark for each fragment whose rows are current, as far as one filter selects them.
+// selection is what was last done for the rows that one filter selects.
 type selection struct {
 	Filter string `json:"filter"`
-	Marks  []byte `json:"marks"`
+	Stage  string `json:"stage"`
+	// Definition is a digest of the steps as they are written, and Fill the hash of a filled row.
+	Definition string `json:"definition"`
+	Fill       uint64 `json:"fill,string"`
+	// Transaction is the UUID of the last commit that wrote the columns, which lies above the version After.
+	Transaction string `json:"transaction"`
+	After       uint64 `json:"after"`
+	// Marks has one for each fragment whose selected rows are current.
+	Marks []byte `json:"marks"`
 }
+
+// find returns the latest selection that matches, or nil. The record may be nil.
+func (r *record) find(matches func(selection) bool) *selection {
+	for i := 0; r != nil && i < len(r.Selections); i++ {
+		if matches(r.Selections[i]) {
+			return &r.Selections[i]
+		}
+	}
+	return nil
+}
+
+// of returns the selection with a stage's filter, or nil.
+func (r *record) of(stage pipeline.Stage) *selection {
+	filter := filterDigest(stage)
+	return r.find(func(s selection) bool { return s.Filter == filter })
+}
+
+// hasRun reports whether a stage's steps have committed.
+func (r *record) hasRun(stage pipeline.Stage) bool {
+	steps := definitionOf(stage)
+	return r.find(func(s selection) bool { return s.Definition == steps }) != nil
+}
+
+func filterDigest(stage pipeline.Stage) string { return definition.Hash(stage.Read.Filter)[:16] }
 
 // recordsOf returns the records, by state column. Metadata outlives an overwrite, so one without its column is left out.
 func recordsOf(table *lanceio.Dataset) (map[string]*record, error) {
@@ -77,13 +108,11 @@ type marker struct {
 	known    map[string]bool
 }
 
-func (p *plan) filterDigest() string { return definition.Hash(p.Stage.Read.Filter)[:16] }
-
 func (p *plan) newMarker(table *lanceio.Dataset, last *record) *marker {
 	m := &marker{plan: p, version: table, known: map[string]bool{}, reads: append(append([]string{}, p.Inputs...), expr.Columns(p.filter)...)}
 	m.settings = definition.Hash(p.Steps, p.Stage.Read.Filter, p.fillHash)
-	for i := 0; last != nil && i < len(last.Settled); i++ {
-		for mark := range slices.Chunk(last.Settled[i].Marks, markBytes) {
+	if own := last.of(p.Stage); own != nil {
+		for mark := range slices.Chunk(own.Marks, markBytes) {
 			m.known[string(mark)] = true
 		}
 	}

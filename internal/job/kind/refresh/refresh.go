@@ -42,6 +42,9 @@ type plan struct {
 	// Keeps is set when values of unknown origin are taken as current, and IsProven when these steps have committed before.
 	Keeps    bool `json:"keeps,omitempty"`
 	IsProven bool `json:"proven,omitempty"`
+	// LeavesUnknown is set if such values may lie outside the filter. LastFill is the hash of the fill that those rows were given.
+	LeavesUnknown bool   `json:"leaves_unknown,omitempty"`
+	LastFill      uint64 `json:"last_fill,omitempty"`
 	// Probed are the fragments that planning has read and found current.
 	Probed map[uint64]standing `json:"probed,omitempty"`
 	// LastCommitted is the earlier version in which results are sought, or 0.

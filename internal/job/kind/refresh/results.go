@@ -15,6 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
@@ -96,6 +97,9 @@ type saver struct {
 	encoder *lanceio.FileWriter
 	timer   *time.Timer
 	err     error
+	// beat is the last progress. HasSuccess is set once a row has a result that a later attempt would take.
+	beat       protocol.Heartbeat
+	hasSuccess bool
 }
 
 // Write counts the bytes of the open file.
@@ -104,9 +108,11 @@ func (s *saver) Write(data []byte) (int, error) {
 	return s.object.Write(data)
 }
 
-func (s *saver) add(results arrow.RecordBatch) error {
+func (s *saver) add(results arrow.RecordBatch, hasSuccess bool, beat protocol.Heartbeat) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.beat, s.hasSuccess = beat, s.hasSuccess || hasSuccess
+	s.run.attempt.Progress(beat)
 	if s.err == nil && s.object == nil {
 		s.err = s.start(results.Schema())
 	}
@@ -127,7 +133,7 @@ func (s *saver) start(schema *arrow.Schema) (err error) {
 	if s.object, err = s.run.scratch.Create(s.ctx, s.open.Name, s.run.Upload()); err != nil {
 		return err
 	}
-	s.timer = time.AfterFunc(time.Duration(s.run.Stage.CheckpointInterval), func() { _, _ = s.save() }) // the next add reports it
+	s.timer = time.AfterFunc(s.run.SaveInterval(), func() { _, _ = s.save() }) // the next add reports it
 	s.encoder, err = lanceio.NewFileWriter(s, schema, "", lanceio.WithMaxBufferedBytes(int64(s.run.Stage.Write.IO.TargetBatchBytes)))
 	return err
 }
@@ -152,7 +158,8 @@ func (s *saver) end() {
 		s.err = s.object.Commit()
 	}
 	if s.err == nil {
-		s.saved = append(s.saved, s.open)
+		s.saved, s.beat.Saved = append(s.saved, s.open), s.hasSuccess
+		s.run.attempt.Progress(s.beat)
 	} else if s.encoder != nil {
 		s.encoder.Abort()
 	}

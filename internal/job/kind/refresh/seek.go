@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func (p *plan) seekIn(version, later *lanceio.Dataset) []*shard {
 
 // lastCommitted returns the version that last wrote the columns or, after a clean-up, the oldest since. It is nil if that is the latest.
 func (w *drafting) lastCommitted(ctx context.Context) (*lanceio.Dataset, error) {
-	last := w.records[w.State]
+	last := cmp.Or(w.records[w.State].of(w.Stage), w.records[w.State].find(func(selection) bool { return true }))
 	if last == nil {
 		return nil, nil
 	}

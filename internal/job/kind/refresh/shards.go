@@ -97,7 +97,7 @@ func (w *drafting) listShards(ctx context.Context, request kind.Request, stale [
 		computes, extents = append(computes, &shard{Task: computing, Shard: flow.Shard{Rows: &parts[i]}}), append(extents, w.Source.Key(part))
 	}
 	options := w.options()
-	w.Basis = definition.Hash(w.Dataset, w.Steps, extents, w.Stage.Read.MaxRows, options.Fill, w.Keeps, w.retriesFailed())
+	w.Basis = definition.Hash(w.Dataset, w.Steps, extents, w.Stage.Read.MaxRows, options.Fill, w.LastFill, w.Keeps, w.retriesFailed())
 	seeks, err := w.seekShards(ctx, request)
 	columns := w.judgedColumns()
 	w.phases = [][]*shard{

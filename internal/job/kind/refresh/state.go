@@ -8,10 +8,10 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 )
 
-// statePrefix begins the name of a state column, which ends in that of one of its outputs.
-const statePrefix = "_refresh_"
+const statePrefix = definition.StatePrefix
 
 // state is a row's entry in the state column. It is stored in big-endian order:
 //

@@ -3,6 +3,7 @@ package refresh
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -19,8 +20,10 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
-// The rows that are gathered at once begin few, and grow towards so many bytes.
-const firstWindowRows, maxWindowRows, windowBytes = 16, 1 << 16, 16 << 20
+// The rows that are gathered at once begin few, and grow towards windowBytes. If they pass maxWindowBytes, fewer are tried.
+const firstWindowRows, maxWindowRows, windowBytes, maxWindowBytes = 16, 1 << 16, 16 << 20, 64 << 20
+
+var errTooLarge = errors.New("the rows are too large to gather at once")
 
 // writer gives the rows of a shard's fragments their fates.
 type writer struct {
@@ -75,7 +78,7 @@ func (w *writer) loadFates(ctx context.Context) (fates []fate, _ error) {
 	}
 	scanned := []shuffle.File{scans[0].Records}
 	err = cmp.Or(
-		read(matched, len(w.byTask[computing])+w.shard.Index, fateOf),
+		read(matched, 2*len(w.byTask[computing])+w.shard.Index, fateOf),
 		read(scanned, clearPart, func(row shuffle.Record) fate { return fate{address: row.Value, source: fromFill} }),
 		read(scanned, keptPart, func(row shuffle.Record) fate {
 			w.keptKeys[row.Value] = row.Key
@@ -93,7 +96,11 @@ func (w *writer) writeFragment(ctx context.Context, table *lanceio.Dataset, frag
 	}
 	for len(fates) > 0 && err == nil {
 		window := fates[:min(len(fates), w.windowRows)]
-		fates, err = fates[len(window):], w.writeWindow(ctx, file, window)
+		if err = w.writeWindow(ctx, file, window); errors.Is(err, errTooLarge) {
+			w.windowRows, err = len(window)/8+1, nil
+		} else {
+			fates = fates[len(window):]
+		}
 		w.attempt.Progress(protocol.Heartbeat{})
 	}
 	var output flow.Output
@@ -116,18 +123,19 @@ func (w *writer) writeWindow(ctx context.Context, file *columnfile.Writer, fates
 			return err
 		} else if found {
 			given, places = append(given, f), append(places, at)
-		} else { // it lay beyond the budget
-			w.receipt.Written.Pending++
-			w.receipt.Standings[f.address>>32] = unsettled
 		}
-	}
-	if len(given) == 0 {
-		return nil
 	}
 	batches, indices, states, err := w.fetch(ctx, places)
 	defer func() { releaseAll(batches) }()
 	if err != nil {
 		return err
+	}
+	if pending := len(fates) - len(given); pending > 0 { // they lay beyond the budget
+		w.receipt.Written.Pending += int64(pending)
+		w.receipt.Standings[fates[0].address>>32] = unsettled
+	}
+	if len(given) == 0 {
+		return nil
 	}
 	var fetched int32
 	for _, batch := range batches {
@@ -150,7 +158,9 @@ func (w *writer) writeWindow(ctx context.Context, file *columnfile.Writer, fates
 		return failure.BadInput.Wrap(err)
 	}
 	defer values.Release()
-	w.windowRows = int(min(windowBytes*values.NumRows()/(arrowx.Bytes(values)+1)+1, 16*int64(w.windowRows), maxWindowRows))
+	fill := w.fillRow()
+	defer fill.Release()
+	w.windowRows = int(min(windowBytes/(arrowx.Bytes(fill)+1)+1, windowBytes*values.NumRows()/(arrowx.Bytes(values)+1)+1, 16*int64(w.windowRows), maxWindowRows))
 	return w.store(file, values, states, addresses)
 }
 

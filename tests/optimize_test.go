@@ -1,0 +1,35 @@
+package tests
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
+)
+
+func TestOptimize(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	db, uri := oracle.LanceDB(t), w.officialDataset("data.lance", "2.1", 4, 10)
+	db.Do(t, "scalar_index", uri, nil, map[string]any{"name": "id"})
+	db.Do(t, "delete", uri, nil, map[string]any{"where": "id = 3"})
+	require.Contains(t, w.lanceflow("inspect", "data.lance"), "4 fragments to rewrite, with 1 deleted row")
+	require.Contains(t, w.lanceflow("optimize", "data.lance", "--dry-run", "--keep-versions", "2"), "Maintenance: 4 fragments into 1, without 1 deleted row; 4 versions to remove (")
+	require.Empty(t, w.glob("data.lance/_jobs"))
+
+	require.Contains(t, w.lanceflow("optimize", "data.lance", "--older-than", "0s"), "optimize: 4 fragments into 1, without 1 deleted row; 7 versions removed (")
+	found, err := db.Read("dump", uri, map[string]any{"where": "id BETWEEN 2 AND 4"})
+	require.NoError(t, err)
+	require.Equal(t, []string{"2", "4"}, column(t, found, "id"))
+	require.Len(t, w.glob("data.lance/data/*"), 1)
+	require.NotContains(t, w.lanceflow("inspect", "data.lance"), "Due")
+
+	idle := w.run("name: job\nstages: [{maintain: {uri: data.lance, compact: {}, cleanup: {older_than: 7d}}}]")[0]
+	require.Equal(t, []any{false, uint64(8), 0}, []any{idle.Committed, idle.Version, idle.Shards})
+	w.start("optimize", "data.lance", "--no-cleanup", "--older-than", "1d").exits(2)
+	w.start("optimize", "data.lance", "--target-rows", "-1").exits(2)
+	w.start("optimize", "absent.lance").exits(1)
+	require.Empty(t, w.glob("absent.lance"))
+	w.start("plan", w.write("both.yaml", oneStage("maintain: {uri: data.lance, compact: {}}, read: {uri: data.lance}"))).exits(2)
+}

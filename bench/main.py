@@ -11,11 +11,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from changes import DELETE, MERGE, SYNC, Inbox, Table
+from changes import COMPACT, DELETE, MERGE, PURGE, SYNC, Inbox, Table
 from chart import draw
+from freshness import Month, costs
 from jobs import HERE, INGEST_EVENTS, JOBS, Bench, Job, script
 from measure import Command, Cost, measure, median
-from freshness import Month, costs
 
 Options = argparse.Namespace
 
@@ -120,7 +120,7 @@ def cost_table(title: str, costs: dict[str, Cost]) -> None:
 
 def merge(bench: Bench, options: Options) -> None:
     events, rows = Table(bench), []
-    for job in MERGE, DELETE:
+    for job in MERGE, DELETE, COMPACT, PURGE:
         a, b = in_turn(options.runs, job, lanceflow=events.lanceflow, lancedb=events.lancedb).values()
         events.check()
         rows.append((job.name, versus(a.cpu, b.cpu), versus(a.wall, b.wall), versus(a.memory, b.memory, 0)))
@@ -130,7 +130,7 @@ def merge(bench: Bench, options: Options) -> None:
 
 def merge_growth(bench: Bench, options: Options) -> None:
     events = Table(replace(bench, copies=10))
-    cost_table("Job", {job.name: in_turn(options.runs, job, large=events.lanceflow)["large"] for job in (MERGE, DELETE)})
+    cost_table("Job", {job.name: in_turn(options.runs, job, large=events.lanceflow)["large"] for job in (MERGE, DELETE, COMPACT)})
 
 
 def sync(bench: Bench, options: Options) -> None:

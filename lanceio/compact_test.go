@@ -305,3 +305,19 @@ func TestInterruptedMaintenanceIsFinishedByTheNext(t *testing.T) {
 		}
 	}
 }
+
+func TestCompactionKeepsBlobs(t *testing.T) {
+	official, officialValues := officialBlobs(t)
+	classic := newURI(t)
+	write(t, classic, lanceio.Create, params{DataStorageVersion: "2.1"}, blobRows(ourBlob, 0, everyKind(3)...))
+	for uri, values := range map[string][][]byte{official: officialValues, classic: everyKind(3)} {
+		write(t, uri, lanceio.Append, params{}, blobRows(ourBlob, 10, everyKind(2)...))
+		require.Equal(t, 1, compact(t, uri).FragmentsAdded)
+		_, err := lanceio.Cleanup(t.Context(), uri, lanceio.CleanupParams{})
+		require.NoError(t, err)
+		requireBlobs(t, uri, "blob", append(values, everyKind(2)...))
+		for _, path := range sidecarsIn(uri) {
+			require.Equal(t, open(t, uri).Fragments()[0].Files[0].URI, filepath.Dir(path)+".lance")
+		}
+	}
+}

@@ -155,3 +155,9 @@ stages:
     read: {uri: "${B}/in", max_rows: 2}
     steps: [{with_columns: ["concat('${B}/formats/', 'a.csv') AS media"]}]
     write: {uri: "${B}/assets.lance", format: lance, assets: {columns: [media], layout: files, missing: drop_row}}
+
+  - name: maintain
+    maintain:
+      uri: ${B}/delete.lance
+      compact: {target_rows: 1000, target_bytes: 1MiB}
+      cleanup: {older_than: 1h, keep_versions: 2}

@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"math"
+
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/lanceflow/lanceflow/internal/job/definition"
@@ -34,7 +37,11 @@ func newOptimizeCommand() *cobra.Command {
 	o.registerFlags(command)
 	flags := command.Flags()
 	flags.Int64Var(&o.compact.TargetRows, "target-rows", 0, "the most rows in a joined fragment (default 1048576)")
-	flags.Func("target-bytes", "the largest `SIZE` of a joined fragment (default 2GiB)", func(text string) error { return o.compact.TargetBytes.UnmarshalText([]byte(text)) })
+	flags.Func("target-bytes", "the largest `SIZE` of a joined fragment (default 2GiB)", func(text string) error {
+		bytes, err := humanize.ParseBytes(text)
+		o.compact.TargetBytes = pipeline.Size(min(bytes, math.MaxInt64))
+		return err
+	})
 	flags.Func("older-than", "remove only versions older than this `DURATION` (default 7d, or 0s with --keep-versions)", func(text string) error { return o.olderThan.UnmarshalText([]byte(text)) })
 	flags.IntVar(&o.keepVersions, "keep-versions", 0, "spare the latest `N` versions")
 	flags.BoolVar(&o.noCompact, "no-compact", false, "only remove old versions")

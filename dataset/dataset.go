@@ -1,4 +1,4 @@
-// Package dataset reads folders of Parquet, Arrow IPC, JSON Lines, CSV or Lance files, and Lance datasets,
+// Package dataset reads folders of Parquet, Arrow IPC, JSON Lines, CSV, WebDataset or Lance files, and Lance datasets,
 // as one stream of Arrow record batches. It can also take each file of a folder for a row.
 //
 // [Open] finds the files and their Hive partitions. A [Scanner] adds columns and a filter, which skips

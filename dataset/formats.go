@@ -5,6 +5,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/textfile"
+	"github.com/lanceflow/lanceflow/dataset/internal/webdataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 )
@@ -12,7 +13,7 @@ import (
 // Format is a kind of source.
 type Format string
 
-// The formats. JSON Lines and CSV may be compressed with gzip or zstd.
+// The formats. JSON Lines, CSV and tars may be compressed with gzip or zstd.
 const (
 	Parquet Format = "parquet"
 	IPC     Format = "ipc" // Arrow's file and stream formats
@@ -21,6 +22,8 @@ const (
 	Lance   Format = "lance" // a dataset, or standalone files
 	// Files gives a row for each file, with the columns path, size, modified and content.
 	Files Format = "files"
+	// WebDataset gives a row for each sample of a tar, with its __key__ and a column for each field.
+	WebDataset Format = "webdataset"
 )
 
 // decoder is the code behind an entry of package sourceformat.
@@ -39,6 +42,8 @@ var decoders = map[Format]decoder{
 	CSV:     {open: textfile.OpenCSV, unify: textfile.UnifyCSV, untyped: arrow.BinaryTypes.String},
 	Lance:   {unify: arrowx.Unify}, // lanceio opens its own files
 	Files:   {unify: arrowx.Unify}, // many are read at once, by readFiles
+
+	WebDataset: {open: webdataset.Open, unify: arrowx.Unify},
 }
 
 func (f Format) traits() sourceformat.Format { return sourceformat.Named(string(f)) }

@@ -64,6 +64,14 @@ func FuzzIPC(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) { requireHarmless(t, "a.arrow", content, dataset.Options{}) })
 }
 
+func FuzzWebDataset(f *testing.F) {
+	content := tarOf(f, "a.txt", "one", "a.jpg", "two", "b.json", "{}")
+	for _, packed := range []string{content, content + content, gzipped(f, content), zstded(f, content)} {
+		f.Add([]byte(packed))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) { requireHarmless(t, "a.tar", content, dataset.Options{}) })
+}
+
 // requireHarmless reads a file as a stream and as small shards. Both must give the same valid rows,
 // or else a lasting error that names the file.
 func requireHarmless(t *testing.T, name string, content []byte, options dataset.Options) {

@@ -14,8 +14,8 @@ import (
 // ShardOptions steers how a plan divides the rows.
 //
 // Without any, a Lance dataset gets a shard for each fragment, and files are packed into shards of 48 to 256 MiB,
-// depending on their total size. A Parquet row group, an Arrow record batch, an Arrow stream, a CSV file and
-// a compressed text file are never divided, so one that exceeds a target is a shard by itself.
+// depending on their total size. A Parquet row group, an Arrow record batch, an Arrow stream, a CSV file,
+// a compressed text file and a tar are never divided, so one that exceeds a target is a shard by itself.
 type ShardOptions struct {
 	// NumShards asks for so many shards of about equal size, or as many as can be made.
 	// With a target too, those that exceed it are divided further.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
+	"github.com/lanceflow/lanceflow/dataset/internal/webdataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 )
@@ -65,7 +66,9 @@ func (s *Scanner) survey(ctx context.Context, m member, index int, estimateRows 
 	if d.origin.declared == nil {
 		needs := s.selection().needs()
 		options.Infer = func(column string) bool { return needs(column) && indexOf(d.partitions, column) < 0 }
-		if index < largeSamples {
+		if d.origin.format == WebDataset {
+			options.SampleBytes = webdataset.SampleBytes(len(d.members), d.origin.locator.IsLocal(m.URI))
+		} else if index < largeSamples {
 			options.SampleBytes = largeSampleBytes
 		}
 	}

@@ -48,7 +48,7 @@ type Stage struct {
 type Read struct {
 	// URI holds folders, files or globs, or one Lance dataset.
 	URI URIs `json:"uri"`
-	// Format is parquet, ipc, jsonl, csv or lance, or files for a row for each file. The default comes from the names.
+	// Format is parquet, ipc, jsonl, csv, lance, webdataset, or files for a row for each file. The default comes from the names.
 	Format       string       `json:"format,omitempty"`
 	Partitioning Partitioning `json:"partitioning,omitzero"`
 	// IgnoreHidden skips names that begin with "." or "_". The default is true.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/glob"
 	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
@@ -79,10 +80,17 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 	if len(uris) == 0 {
 		return Result{}, failure.Invalid.Errorf("no URI to read")
 	}
-	results := make([]Result, len(uris))
+	expanded, origins, err := options.expand(ctx, uris)
+	if err != nil {
+		return Result{}, err
+	}
+	results := make([]Result, len(expanded))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
-	for i, uri := range uris {
+	for i, uri := range expanded {
+		if groupCtx.Err() != nil && ctx.Err() == nil {
+			break // one has failed
+		}
 		group.Go(func() (err error) {
 			results[i], err = options.resolve(groupCtx, uri)
 			return err
@@ -92,14 +100,19 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 		return Result{}, err
 	}
 	var files []File
-	var empty []string
+	empty, hasData := []string(nil), make([]bool, len(uris))
 	for i, result := range results {
 		if result.Table != "" {
 			return options.table(result.Table, results)
-		} else if options.AllowEmpty && !slices.ContainsFunc(result.Files, func(f File) bool { return f.mayBeData(options.Format) }) {
-			empty = append(empty, uris[i])
+		} else if !options.AllowEmpty || slices.ContainsFunc(result.Files, func(f File) bool { return f.mayBeData(options.Format) }) {
+			hasData[origins[i]] = true
 		}
 		files = append(files, result.Files...)
+	}
+	for i, uri := range uris {
+		if !hasData[i] {
+			empty = append(empty, uri)
+		}
 	}
 	files = distinct(files)
 	if len(empty) == len(uris) {
@@ -112,6 +125,26 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 	result, err := choose(files, options.Format, describe(uris))
 	result.Empty, result.Depth = empty, sharedDepth(results)
 	return result, err
+}
+
+// expand gives each number of a range a URI of its own, so that a missing shard is an error.
+// It returns the position in uris of each one's origin too.
+func (o Options) expand(ctx context.Context, uris []string) (expanded []string, origins []int, _ error) {
+	o.AllowEmpty = true
+	for i, uri := range uris {
+		each := []string{uri}
+		if glob.HasRange(uri) {
+			literal, err := o.resolve(ctx, uri)
+			if err == nil && literal.Table == "" && len(literal.Files) == 0 {
+				each, err = glob.Expand(uri)
+			}
+			if err != nil {
+				return nil, nil, err
+			}
+		}
+		expanded, origins = append(expanded, each...), append(origins, slices.Repeat([]int{i}, len(each))...)
+	}
+	return expanded, origins, nil
 }
 
 func sharedDepth(results []Result) int {

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -122,11 +123,13 @@ func (f File) mayBeData(format string) bool {
 
 func guessFormat(files []File, uris string) (string, error) {
 	var first *File
-	var format, fallback string
+	var format, fallback, lastResort string
 	for i, file := range files {
 		extension := file.extension()
 		switch own := sourceformat.OfExtension(extension).Name; {
 		case own == "":
+		case own == sourceformat.WebDataset:
+			lastResort = own
 		case file.isLoose():
 			fallback = sourceformat.Lance
 		case extension == sourceformat.OfExtension(extension).WeakExtension && file.origin != named:
@@ -141,10 +144,7 @@ func guessFormat(files []File, uris string) (string, error) {
 				uris, first.URI, format, file.URI, own, path.Ext(first.name))
 		}
 	}
-	if format == "" {
-		format = fallback
-	}
-	if format == "" {
+	if format = cmp.Or(format, fallback, lastResort); format == "" {
 		return "", failure.Invalid.Errorf("no data files match %s: the format of %s does not show in its name; "+
 			"if it is data, set format to %s", uris, files[0].URI, sourceformat.Choices())
 	}

@@ -22,4 +22,4 @@ func blameGzip(file io.ReaderAt, err error) error {
 }
 
 var errGzip = failure.BadInput.Errorf("the whole file is compressed with gzip, as by an upload with Content-Encoding: gzip, " +
-	"which only JSON Lines and CSV may be: store it uncompressed")
+	"which only JSON Lines, CSV and tars may be: store it uncompressed")

@@ -10,8 +10,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -54,47 +52,20 @@ func (c *countingReader) Read(p []byte) (int, error) {
 
 func openStream(in format.Input, fetchBytes int64) (*stream, error) {
 	buffered := bufio.NewReaderSize(io.NewSectionReader(in, 0, in.Size), int(min(in.Size, fetchBytes)))
-	head, err := buffered.Peek(10)
+	head, err := buffered.Peek(format.HeadBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	starts := func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }
-	s := &stream{stored: &countingReader{Reader: buffered}, close: func() {}}
-	var raw io.Reader = s.stored
-	switch {
-	case starts(format.GzipMagic):
-		raw, err = gunzip(s.stored)
-	case starts("\x28\xb5\x2f\xfd"), starts("\x50\x2a\x4d\x18"): // a frame, or the skippable one that pzstd starts with
-		var decoder *zstd.Decoder
-		decoder, err = zstd.NewReader(s.stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(2<<30))
-		raw, s.close = decoder, decoder.Close
-	case starts("\xfd7zXZ"), starts("PK\x03\x04"), starts("\x04\x22\x4d\x18"), starts("BZh") && bytes.HasSuffix(head, []byte("1AY&SY")):
-		err = errors.New("only gzip and zstd are supported, and this is another kind of compressed file or a spreadsheet: unpack or export it")
-	default:
-		s.isPlain, err = !starts("\xff\xfe") && !starts("\xfe\xff"), nil
-	}
+	s := &stream{stored: &countingReader{Reader: buffered}}
+	isUTF16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
+	raw, release, err := format.Decompress(head, s.stored)
 	if err != nil {
 		return nil, err
 	}
+	s.isPlain, s.close = raw == io.Reader(s.stored) && !isUTF16, release
 	s.text = &countingReader{Reader: transform.NewReader(raw, unicode.BOMOverride(transform.Nop))}
 	s.Reader = s.text
 	return s, nil
-}
-
-// gunzip also undoes a second layer, which an upload with Content-Encoding: gzip puts around a .gz file.
-func gunzip(stored io.Reader) (io.Reader, error) {
-	outer, err := gzip.NewReader(stored)
-	if err != nil {
-		return nil, err
-	}
-	inner := bufio.NewReaderSize(outer, 16)
-	head, err := inner.Peek(len(format.GzipMagic))
-	if string(head) == format.GzipMagic {
-		return gzip.NewReader(inner)
-	} else if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is a failed read
-		return nil, err
-	}
-	return inner, nil
 }
 
 // estimateRows extends a sample of so many rows and bytes of text to the whole file.

@@ -31,6 +31,9 @@ const Files = "files"
 // ContentColumn holds a file's bytes in that format.
 const ContentColumn = "content"
 
+// WebDataset is tars of samples. Beside any other format, a tar is taken for a backup.
+const WebDataset = "webdataset"
+
 // FileColumn is the column that every source of files offers: the URI of each row's file.
 const FileColumn = "_source_file"
 
@@ -41,6 +44,7 @@ var formats = []Format{
 	{Name: "csv", Extensions: []string{".csv", ".tsv"}, IsText: true},
 	{Name: Lance, Extensions: []string{".lance"}, SpanUnit: "rows"},
 	{Name: Files},
+	{Name: WebDataset, Extensions: []string{".tar", ".tgz"}},
 }
 
 // Named returns the zero Format for an unknown name.

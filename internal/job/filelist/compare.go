@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/glob"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -95,7 +95,7 @@ func Compare(ctx context.Context, job string, stage pipeline.Stage, table *lance
 		}
 	}
 	for _, uri := range source.EmptyURIs() {
-		if slices.ContainsFunc(c.Removed, func(file string) bool { return names(uri, file) }) {
+		if slices.ContainsFunc(c.Removed, covering(uri)) {
 			c.Emptied = append(c.Emptied, uri)
 		} else if removes && c.Listed > 0 {
 			c.Warnings = append(c.Warnings, "no files match "+uri)
@@ -171,17 +171,24 @@ func (c *Comparison) rebuild(ctx context.Context, stage pipeline.Stage, table *l
 	if p.Mode != pipeline.ModeSync || p.Source != c.Owner.Source {
 		return known, nil
 	}
+	var sources []func(string) bool
+	for _, pattern := range stage.Read.URI {
+		sources = append(sources, covering(pattern))
+	}
 	return known, EachRun(ctx, table, nil, func(uri string, addresses []uint64) error {
-		if slices.ContainsFunc(stage.Read.URI, func(pattern string) bool { return names(pattern, uri) }) {
+		if slices.ContainsFunc(sources, func(covers func(string) bool) bool { return covers(uri) }) {
 			known.files[uri] = File{URI: uri, Rows: known.files[uri].Rows + int64(len(addresses))}
 		}
 		return nil
 	})
 }
 
-// names reports whether a URI of a source covers a file.
-func names(pattern, file string) bool {
-	return strings.HasPrefix(file+"/", pattern+"/") || doublestar.MatchUnvalidated(pattern, file) || doublestar.MatchUnvalidated(pattern+"/**", file)
+// covering returns whether a URI of a source covers a file.
+func covering(pattern string) func(file string) bool {
+	matches, encloses := glob.Matcher(pattern), glob.Matcher(pattern+"/**")
+	return func(file string) bool {
+		return strings.HasPrefix(file+"/", pattern+"/") || matches(file) || encloses(file)
+	}
 }
 
 var errFound = errors.New("found")

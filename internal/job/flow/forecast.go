@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/glob"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -33,7 +33,7 @@ func waits(request kind.Request) bool {
 // Reaches reports whether a source, which may be a glob or a folder above the target, can take in what a stage writes there.
 func Reaches(uri, target string) bool {
 	patterns, names := strings.Split(uri, "/"), strings.Split(target, "/")
-	matches := func(pattern, name string) bool { return pattern == name || doublestar.MatchUnvalidated(pattern, name) }
+	matches := func(pattern, name string) bool { return pattern == name || glob.Matcher(pattern)(name) }
 	for i, pattern := range patterns[:min(len(patterns), len(names))] {
 		if pattern == "**" {
 			last := patterns[len(patterns)-1]

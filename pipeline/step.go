@@ -14,6 +14,18 @@ type Step struct {
 	Rename map[string]string `json:"rename,omitempty"`
 	// Map calls a transform that the worker owns.
 	Map *Map `json:"map,omitempty"`
+	// Chunk repeats each row for each part of its text.
+	Chunk *Chunk `json:"chunk,omitempty"`
+}
+
+// Chunk splits text at paragraphs, then sentences, then words. It replaces the column with each chunk,
+// and adds chunk_index, chunk_start and chunk_end. Null or blank text gives no row.
+type Chunk struct {
+	Column string `json:"column"`
+	// Size is the most code points in a chunk, its overlap included.
+	Size int `json:"size"`
+	// Overlap is the most code points that a chunk repeats from the one before.
+	Overlap int `json:"overlap,omitempty"`
 }
 
 // Map calls a named transform on batches of rows and attaches its outputs to them.

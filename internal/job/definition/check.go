@@ -150,6 +150,7 @@ func (c checker) stage(stage pipeline.Stage) {
 	case pipeline.ModeAddColumns:
 		c.readsTarget(stage)
 		c.refresh(stage)
+		c.keepsRows(stage, steps)
 	case pipeline.ModeSync:
 		c.sync(stage, steps)
 	case pipeline.ModeMerge:
@@ -157,6 +158,7 @@ func (c checker) stage(stage pipeline.Stage) {
 	case pipeline.ModeDelete:
 		c.delete(stage)
 		c.filtersFailedRows(steps)
+		c.keepsRows(stage, steps)
 	}
 }
 
@@ -181,6 +183,14 @@ func CheckSkips(stage pipeline.Stage) error {
 		}
 	}
 	return nil
+}
+
+// keepsRows is for a mode whose output stands for the rows of its target.
+func (c checker) keepsRows(stage pipeline.Stage, steps []spec.Step) {
+	for _, step := range steps {
+		c.at("steps").require(step.Chunk == nil,
+			"%s makes several rows of one, and %s works on the rows that the table has; write the chunks to a table of their own", step.Label, stage.Write.Mode.Kind)
+	}
 }
 
 func (c checker) readsTarget(stage pipeline.Stage) {

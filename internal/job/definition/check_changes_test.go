@@ -12,12 +12,18 @@ func TestMistakesInSyncMergeAndDelete(t *testing.T) {
 	limited := func(mode string) string {
 		return "'read': {'uri': '/a', 'max_rows': 1}, 'write': {'uri': '/b', " + mode + "}"
 	}
+	chunking := func(column string) string { return "'steps': [{'chunk': {'column': '" + column + "', 'size': 9}}], " }
+	inPlace := func(keys string) string { return "'read': {'uri': '/b'}, 'write': {'uri': '/b', " + keys + "}" }
 	for _, test := range [][2]string{
 		{writing("'mode': 'sync', 'format': 'lance_files'"), "write.format: sync needs a Lance dataset"},
 		{limited("'mode': 'sync'"), "read.max_rows: sync records each file"},
 		{writing("'mode': {'sync': {'keep_removed': true, 'allow_mass_delete': true}}"), "allow_mass_delete does not apply"},
 		{"'steps': [{'drop': ['_source_file']}], " + writing("'mode': 'sync'"), "steps: sync finds a file's rows by _source_file"},
 		{"'steps': [{'rename': {'a': '_source_file'}}], " + writing("'mode': 'sync'"), "no step may drop, rename or set it"},
+		{chunking("_source_file") + writing("'mode': 'sync'"), "no step may drop, rename or set it"},
+		{chunking("a") + inPlace("'mode': 'delete'"), "step 1 (chunk) makes several rows of one, and delete works"},
+		{chunking("a") + inPlace("'columns': ['b'], 'mode': 'add_columns'"), "makes several rows of one, and add_columns works"},
+		{chunking("a") + inPlace("'columns': ['b'], 'mode': {'add_columns': {'refresh': true}}"), "makes several rows of one"},
 		{writing("'mode': 'merge'"), "write.mode: merge needs a key"},
 		{writing("'mode': {'merge': {'key': []}}"), "write.mode: merge needs a key"},
 		{writing("'mode': {'merge': {'key': ['a', 'a']}}"), `merge.key: names "a" twice`},

@@ -203,6 +203,7 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 		return nil, err
 	}
 	d.Input, d.Rows = arrowx.MarshalSchema(input), d.program.Schema()
+	d.warnOfRepeatedContent()
 	return d, d.recordInput()
 }
 

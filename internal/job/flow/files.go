@@ -55,3 +55,11 @@ func checkTargetIsApart(stage pipeline.Stage) error {
 	}
 	return nil
 }
+
+func (d *Draft) warnOfRepeatedContent() {
+	isChunked := slices.ContainsFunc(d.Stage.Steps, func(step pipeline.Step) bool { return step.Chunk != nil })
+	content, isStored := d.Rows.FieldsByName(sourceformat.ContentColumn)
+	if d.Source.Format() == dataset.Files && isChunked && isStored && content[0].Type.ID() == arrow.LARGE_BINARY {
+		d.Warnings = append(d.Warnings, "each chunk stores its whole file in the column content; leave that out with a drop or a select")
+	}
+}

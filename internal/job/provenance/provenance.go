@@ -91,6 +91,11 @@ func makersIn(stage pipeline.Stage) map[string][]Maker {
 				made[a.Name] = next[a.Name]
 			}
 		}
+		if step.Chunk != nil {
+			for _, name := range spec.ChunkColumns() {
+				next[name] = made[step.Chunk.Column]
+			}
+		}
 		if step.Call != nil {
 			own, inputs := Maker{Transform: step.Map.Transform, Version: step.Map.Version, Stage: stage.Name}, step.Map.Inputs
 			if len(step.Map.Params) > 0 {

@@ -35,6 +35,7 @@ type op struct {
 	filter     *expr.Program
 	computed   []computedColumn
 	readsBlobs bool
+	chunking   *pipeline.Chunk
 	call       *spec.Call
 	inputs     *arrow.Schema // of the call, with the hidden columns
 }
@@ -125,6 +126,8 @@ func compileStep(step spec.Step, in *arrow.Schema) (_ *op, err error) {
 		o.filter, err = expr.BindFilter(step.Condition, in, o.withReadBlob())
 	case step.Call != nil:
 		err = o.compileMap(step, in)
+	case step.Chunk != nil:
+		err = o.compileChunk(step.Chunk, in)
 	case len(step.Assignments) > 0:
 		err = o.compileAssignments(step.Assignments, in)
 	case len(step.Select) > 0:

@@ -107,7 +107,10 @@ func (r *run) read(first receiver, in array.RecordReader, schema *arrow.Schema) 
 func (r *run) connect(rt *Runtime, program *Program) (receiver, error) {
 	next := receiver(r.deliver)
 	for _, o := range slices.Backward(program.ops) {
-		if o.call == nil {
+		if o.chunking != nil {
+			next = r.splitter(o, next)
+			continue
+		} else if o.call == nil {
 			if next = r.evaluator(o, next); o.readsBlobs {
 				next = r.paceBlobs(next)
 			}

@@ -85,7 +85,7 @@ func Parse(steps []pipeline.Step) ([]Step, error) {
 	for i, step := range steps {
 		keys := keysOf(step)
 		if len(keys) != 1 {
-			return nil, failure.Invalid.Errorf("step %d must have exactly one of filter, with_columns, select, drop, rename and map, and has %s",
+			return nil, failure.Invalid.Errorf("step %d must have exactly one of filter, with_columns, select, drop, rename, chunk and map, and has %s",
 				i+1, cmp.Or(strings.Join(keys, " and "), "none (or an empty one)"))
 		}
 		parsed[i] = Step{Step: step, Label: fmt.Sprintf("step %d (%s)", i+1, keys[0])}
@@ -102,7 +102,7 @@ func Parse(steps []pipeline.Step) ([]Step, error) {
 func keysOf(step pipeline.Step) []string {
 	present := map[string]bool{
 		"filter": step.Filter != "", "with_columns": len(step.WithColumns) > 0, "select": len(step.Select) > 0,
-		"drop": len(step.Drop) > 0, "rename": len(step.Rename) > 0, "map": step.Map != nil,
+		"drop": len(step.Drop) > 0, "rename": len(step.Rename) > 0, "map": step.Map != nil, "chunk": step.Chunk != nil,
 	}
 	maps.DeleteFunc(present, func(_ string, set bool) bool { return !set })
 	return slices.Sorted(maps.Keys(present))
@@ -116,6 +116,8 @@ func (s *Step) parse() (err error) {
 	case s.Map != nil:
 		s.Call, err = parseMap(s.Map)
 		return err
+	case s.Chunk != nil:
+		return checkChunk(s.Chunk)
 	case len(s.Rename) > 0:
 		return cmp.Or(CheckNames(slices.Sorted(maps.Keys(s.Rename))), CheckNames(slices.Sorted(maps.Values(s.Rename))))
 	}

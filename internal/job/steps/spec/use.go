@@ -31,6 +31,9 @@ func UseOf(steps []Step, column string) (use Use) {
 			}
 			creates = append(creates, a.Name)
 		}
+		if step.Chunk != nil {
+			reads, creates = []string{step.Chunk.Column}, append(ChunkColumns(), step.Chunk.Column)
+		}
 		if step.Call != nil {
 			reads = step.Map.Inputs
 			for _, output := range step.Call.Creates() {

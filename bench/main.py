@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 from changes import COMPACT, DELETE, MERGE, PURGE, SYNC, Inbox, Table
 from chart import draw
+from files import FILES, Documents
 from freshness import Month, costs
 from jobs import HERE, INGEST_EVENTS, JOBS, Bench, Job, script
 from measure import Command, Cost, measure, median
@@ -154,6 +155,16 @@ def refresh(bench: Bench, options: Options) -> None:
     table("Run | CPU, s | Wall, s | Peak memory, MiB", rows)
 
 
+def files(bench: Bench, options: Options) -> None:
+    documents = Documents(bench)
+    a, b = in_turn(options.runs, FILES, lanceflow=documents.lanceflow, pylance=documents.pylance).values()
+    documents.check()
+    print("\nEach cell is lanceflow / pylance, and how many times less lanceflow needs.")
+    table("CPU, s | Wall, s | Peak memory, MiB | Output, MiB", [
+        (versus(a.cpu, b.cpu), versus(a.wall, b.wall), versus(a.memory, b.memory, 0), versus(a.size, b.size, 1))
+    ])
+
+
 def s3(bench: Bench, options: Options) -> None:
     """The server and the proxy that delays and counts requests are the tests' own, so this part is in Go."""
     command = ["go", "test", "./bench", "-run=^$", "-bench=S3", "-benchtime=1x", f"-count={options.runs}", "-timeout=1h"]
@@ -162,7 +173,7 @@ def s3(bench: Bench, options: Options) -> None:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, s3)
+    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, files, s3)
 }
 
 

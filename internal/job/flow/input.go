@@ -38,6 +38,11 @@ func (in *input) RecordBatch() arrow.RecordBatch {
 
 func (in *input) Record() arrow.RecordBatch { return in.RecordBatch() }
 
+func (in *input) fileOf(row int) string {
+	skipped := in.Reader.RecordBatch().NumRows() - in.RecordBatch().NumRows()
+	return in.FileOf(int(skipped) + row)
+}
+
 func (in *input) releaseRest() {
 	if in.rest != nil {
 		in.rest.Release()

@@ -123,6 +123,7 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 		return r.wrote(writer.Write(batch))
 	}
 	options := steps.RunOptions{Plan: r.PlanID, ShardID: r.Index, RowIDs: r.Addresses, NoRepeats: r.Addresses, Allocator: arrowx.Pool}
+	options.File, options.MixesFiles = in.fileOf, p.Source.Format() == dataset.Files
 	if !p.HasMap() {
 		// Without a map, each batch comes from the file that is being read.
 		return r.Runtime.Run(ctx, p.program, in, options, func(batch arrow.RecordBatch) error {
@@ -139,7 +140,7 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 		return steps.Report{}, err
 	}
 	r.saver = saver
-	options.FirstRow, options.Progress, options.File = saver.resumed.RowsIn, saver.reached, reader.File
+	options.FirstRow, options.Progress = saver.resumed.RowsIn, saver.reached
 	report, err := r.Runtime.Run(ctx, p.program, in, options, func(batch arrow.RecordBatch) error {
 		if err := saver.keep(batch); err != nil {
 			return err

@@ -96,10 +96,54 @@ type fileStart struct {
 	uri      string
 }
 
-func (r *run) noteFile(position uint64) {
-	if r.File != nil && (len(r.files) == 0 || r.files[len(r.files)-1].uri != r.File()) {
-		r.files = append(r.files, fileStart{position, r.File()})
+func (r *run) noteFiles(position uint64, rows int) {
+	if !r.MixesFiles {
+		rows = min(rows, 1)
 	}
+	for row := 0; row < rows && r.File != nil; row++ {
+		if uri := r.File(row); len(r.files) == 0 || r.files[len(r.files)-1].uri != uri {
+			r.files = append(r.files, fileStart{position + uint64(row), uri})
+		}
+	}
+}
+
+// fileAt returns the file of a row that has been read, or "".
+func (r *run) fileAt(position uint64) string {
+	next, _ := slices.BinarySearchFunc(r.files, position+1, func(f fileStart, p uint64) int { return cmp.Compare(f.position, p) })
+	if next == 0 {
+		return ""
+	}
+	return r.files[next-1].uri
+}
+
+// blameFile adds the file at fault to an expression's failure on some rows. It halves them until they come from one.
+func (r *run) blameFile(err error, rows arrow.RecordBatch, try func(start, end int64) error) error {
+	if _, isPermanent := failure.KindOf(err); !isPermanent || len(r.files) == 0 {
+		return err
+	}
+	file := r.files[len(r.files)-1].uri
+	if column(rows, positionField.Name) != nil {
+		at, start, end := positions(rows), int64(0), rows.NumRows()
+		for r.fileAt(at[start]) != r.fileAt(at[end-1]) {
+			if middle := (start + end) / 2; try(start, middle) != nil {
+				end = middle
+			} else {
+				start = middle
+			}
+		}
+		// The rows may fail only together, and another's error may have come first.
+		if file = r.fileAt(at[start]); end-start < rows.NumRows() {
+			own := try(start, end)
+			if own == nil {
+				return err
+			}
+			err = own
+		}
+	}
+	if file == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", file, err)
 }
 
 // nameRow says where a task's row comes from, and what the transform got for it.
@@ -111,9 +155,8 @@ func (m *mapper) nameRow(t *task, row int) string {
 		name = fmt.Sprintf("row %d of fragment %d", uint32(address), address>>32)
 	}
 	var details, inputs []string
-	next, _ := slices.BinarySearchFunc(m.run.files, position+1, func(f fileStart, p uint64) int { return cmp.Compare(f.position, p) })
-	if next > 0 && m.run.files[next-1].uri != "" {
-		details = append(details, "in "+text.Shorten(m.run.files[next-1].uri, maxFileBytes))
+	if file := m.run.fileAt(position); file != "" {
+		details = append(details, "in "+text.Shorten(file, maxFileBytes))
 	}
 	for i, input := range m.reads {
 		inputs = append(inputs, input+"="+briefly(t.input.Column(i), row))

@@ -42,7 +42,7 @@ func TestAFailureNamesItsRowAndFinishesThoseBefore(t *testing.T) {
 			in, done := w.counting(0, 100, perFile), steps.Report{}
 			rows, _, err := w.run("["+step("f", "x")+","+step("g", "y")+"]", in, steps.RunOptions{
 				FirstRow: 1000,
-				File:     func() string { return "from-" + in.RecordBatch().Column(0).ValueStr(0) },
+				File:     func(int) string { return "from-" + in.RecordBatch().Column(0).ValueStr(0) },
 				Progress: func(now steps.Report) error { done = now; return nil },
 			})
 			require.EqualError(t, err, fmt.Sprintf(`step 1 (map): transform "f": row %d (in from-%d; x=%d): cannot decode`, 1000+bad, bad-bad%perFile, bad), "seed %d", seed)

@@ -12,7 +12,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 )
 
-// evaluator returns the receiver for any step but a map.
+// evaluator returns the receiver for any step but a map or a chunk.
 func (r *run) evaluator(o *op, next receiver) receiver {
 	schema, apply := r.schemaOf(o.fields), r.compute
 	if o.filter != nil {
@@ -24,6 +24,15 @@ func (r *run) evaluator(o *op, next receiver) receiver {
 		}
 		rows, err := apply(o, c.rows, schema)
 		if err != nil {
+			err = r.blameFile(err, c.rows, func(start, end int64) error {
+				part := c.rows.NewSlice(start, end)
+				defer part.Release()
+				rows, err := apply(o, part, schema)
+				if err == nil {
+					rows.Release()
+				}
+				return err
+			})
 			return cmp.Or(context.Cause(r.ctx), fmt.Errorf("%s: %w", o.label, err))
 		}
 		return pass(next, rows, c.through)

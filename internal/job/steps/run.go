@@ -29,8 +29,10 @@ type RunOptions struct {
 	// NoRepeats fails a transform that returns a row twice.
 	NoRepeats bool
 	Allocator memory.Allocator
-	// File, if set, returns the file that the input's current batch comes from, or "". It serves to name a bad row.
-	File func() string
+	// File, if set, returns the file that a row of the input's current batch comes from, or "". It serves to name a bad row.
+	// MixesFiles says that the rows of one batch may come from several.
+	File       func(row int) string
+	MixesFiles bool
 	// Progress, if set, is called between emits whenever what has been emitted is exactly the whole output
 	// of the first done.RowsIn input rows. Done covers those rows and no others. An error ends the run.
 	Progress func(done Report) error
@@ -73,7 +75,7 @@ func (rt *Runtime) Run(ctx context.Context, program *Program, in array.RecordRea
 		metadata := program.output.Metadata()
 		r.output = arrow.NewSchema(append(program.output.Fields(), rowIDField), &metadata)
 	}
-	if program.HasMap() {
+	if program.HasMap() || r.MixesFiles {
 		r.hidden = append(r.hidden, positionField)
 	}
 	first, err := r.connect(rt, program)
@@ -94,7 +96,7 @@ func (rt *Runtime) Run(ctx context.Context, program *Program, in array.RecordRea
 func (r *run) read(first receiver, in array.RecordReader, schema *arrow.Schema) error {
 	var position uint64
 	for r.ctx.Err() == nil && in.Next() {
-		r.noteFile(position)
+		r.noteFiles(position, int(in.RecordBatch().NumRows()))
 		if err := r.feed(first, in.RecordBatch(), schema, position); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
@@ -19,6 +20,22 @@ func appendAll(batches []arrow.RecordBatch, reader array.RecordReader) ([]arrow.
 		batches = append(batches, reader.RecordBatch())
 	}
 	return batches, reader.Err()
+}
+
+// notingFiles notes the file of each row that it reads.
+type notingFiles struct {
+	*dataset.Reader
+	files *[]string
+}
+
+func (n notingFiles) Next() bool {
+	if !n.Reader.Next() {
+		return false
+	}
+	for row := range int(n.RecordBatch().NumRows()) {
+		*n.files = append(*n.files, n.FileOf(row))
+	}
+	return true
 }
 
 // scan returns some of a table's rows, which end with their addresses.

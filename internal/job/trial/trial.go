@@ -105,6 +105,8 @@ type sample struct {
 	draft *flow.Draft
 	// input was read, and output would be written. Each ends with the rows' addresses if the stage works in place.
 	input, output arrow.RecordBatch
+	// files has the file of each row of the input, or "".
+	files []string
 }
 
 // isInPlace reports whether the stage's output stands for rows of its target.
@@ -189,7 +191,7 @@ func (s *sample) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if batches, err = appendAll(batches, reader); err != nil {
+		if batches, err = appendAll(batches, notingFiles{reader, &s.files}); err != nil {
 			return err
 		}
 	}
@@ -228,6 +230,7 @@ func (s *sample) transform(ctx context.Context) (err error) {
 			return 0, err
 		}
 		began, options := time.Now(), steps.RunOptions{RowIDs: s.isInPlace(), NoRepeats: s.isInPlace(), FirstRow: start}
+		options.File, options.MixesFiles = func(row int) string { return s.files[int(start)+row] }, true
 		report, err := s.runtime.Run(ctx, s.draft.Program(), in, options, func(batch arrow.RecordBatch) error {
 			batch.Retain()
 			batches = append(batches, batch)

@@ -5,7 +5,7 @@ import "encoding/json"
 // Write is a stage's target.
 type Write struct {
 	URI string `json:"uri"`
-	// Format is [FormatLance], the default, or [FormatLanceFiles].
+	// Format is [FormatLance], the default, [FormatLanceFiles] or [FormatParquet].
 	Format string `json:"format,omitempty"`
 	Mode   Mode   `json:"mode,omitzero"`
 	// Columns are the columns to store. The default is all; add-columns requires them.
@@ -21,6 +21,7 @@ type Write struct {
 const (
 	FormatLance      = "lance"
 	FormatLanceFiles = "lance_files"
+	FormatParquet    = "parquet"
 )
 
 // Mode says how a stage's rows join the target. The zero value creates it.
@@ -113,7 +114,7 @@ type Assets struct {
 	Columns []string `json:"columns"`
 	// Layout is "files", the default, or "blobs".
 	Layout string `json:"layout,omitempty"`
-	// Subdir is the folder in the target. The default is "assets".
+	// Subdir is the folder in the target. The default is "assets", or "_assets" beside Parquet files.
 	Subdir string `json:"subdir,omitempty"`
 	// TargetBytes is the size of a block of blobs. The default is 1 GiB.
 	TargetBytes Size `json:"target_bytes,omitempty"`

@@ -221,7 +221,9 @@ func (o Options) folder(ctx context.Context, uri string, names []string) (result
 	if slices.ContainsFunc(entries, func(e storage.Info) bool { return e.IsDir && e.Key == "_versions" }) {
 		return Result{Table: uri}, true, nil
 	}
-	if o.isFileSet(entries) {
+	if isSet, err := o.isParquetSet(ctx, store, entries); err != nil {
+		return result, true, err
+	} else if isSet || o.isFileSet(entries) {
 		result.Files, err = o.fileSet(ctx, store, uri, names, entries)
 		return result, true, err
 	}

@@ -13,14 +13,16 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 )
 
-// A set of standalone Lance files is complete once it has a manifest, and only the files listed there count.
+// A set of standalone Lance or Parquet files is complete once it has a manifest, and only the files listed there count.
 const (
 	manifestName    = "_manifest.json"
 	manifestVersion = 1
+	parquetFormat   = "parquet"
 )
 
 type manifest struct {
-	FormatVersion int `json:"format_version"`
+	FormatVersion int    `json:"format_version"`
+	Format        string `json:"format"`
 	Files         []struct {
 		Name string `json:"name"`
 		Rows int64  `json:"rows"`
@@ -36,6 +38,16 @@ func (o Options) isFileSet(entries []storage.Info) bool {
 	return o.Format == sourceformat.Lance ||
 		slices.ContainsFunc(entries, func(e storage.Info) bool { return !e.IsDir && path.Ext(e.Key) == ".lance" }) ||
 		!slices.ContainsFunc(entries, func(e storage.Info) bool { return !isHidden(e.Key) })
+}
+
+// isParquetSet asks the manifest, since a folder of Parquet files needs none, and may hold another tool's.
+func (o Options) isParquetSet(ctx context.Context, store storage.Store, entries []storage.Info) (bool, error) {
+	if o.Format != "" && o.Format != parquetFormat || !slices.ContainsFunc(entries, func(e storage.Info) bool { return e.Key == manifestName && !e.IsDir }) {
+		return false, nil
+	}
+	data, err := storage.ReadAll(ctx, store, manifestName)
+	var listed manifest
+	return err == nil && json.Unmarshal(data, &listed) == nil && listed.FormatVersion != 0 && listed.Format == parquetFormat, err
 }
 
 func (o Options) fileSet(ctx context.Context, store storage.Store, uri string, names []string, entries []storage.Info) ([]File, error) {

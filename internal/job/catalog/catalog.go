@@ -42,6 +42,9 @@ var kinds = map[name]kind.Kind{
 	{pipeline.FormatLanceFiles, pipeline.ModeCreate}:    files.Kind{},
 	{pipeline.FormatLanceFiles, pipeline.ModeOverwrite}: files.Kind{},
 	{pipeline.FormatLanceFiles, pipeline.ModeAppend}:    files.Kind{},
+	{pipeline.FormatParquet, pipeline.ModeCreate}:       files.Kind{},
+	{pipeline.FormatParquet, pipeline.ModeOverwrite}:    files.Kind{},
+	{pipeline.FormatParquet, pipeline.ModeAppend}:       files.Kind{},
 }
 
 // For implements [kind.Catalog].

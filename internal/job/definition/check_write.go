@@ -16,7 +16,7 @@ import (
 
 func (c checker) write(write pipeline.Write) {
 	c.at("uri").uri(write.URI)
-	c.at("format").oneOf(write.Format, pipeline.FormatLance, pipeline.FormatLanceFiles)
+	c.at("format").oneOf(write.Format, pipeline.FormatLance, pipeline.FormatLanceFiles, pipeline.FormatParquet)
 	c.at("mode").oneOf(string(write.Mode.Kind), "create", "overwrite", "append", "add_columns", "sync", "merge", "delete")
 	c.at("columns").distinct(write.Columns)
 	c.at("io").io(write.IO, write.URI)
@@ -37,6 +37,10 @@ func (c checker) write(write pipeline.Write) {
 		only := pipeline.Params{DataStorageVersion: write.Params.DataStorageVersion}
 		c.at("params").require(reflect.DeepEqual(write.Params, only),
 			"lance_files writes one file per shard and no table, so only data_storage_version applies")
+	}
+	if write.Format == pipeline.FormatParquet {
+		only := pipeline.Params{MaxRowsPerGroup: write.Params.MaxRowsPerGroup}
+		c.at("params").require(reflect.DeepEqual(write.Params, only), "parquet writes one file per shard and no table, so only max_rows_per_group applies")
 	}
 }
 
@@ -99,6 +103,12 @@ func (c checker) assets(assets pipeline.Assets, write pipeline.Write) {
 	c.at("subdir").require(!strings.Contains(subdir, "://"), "must be a folder inside the target, not a URI")
 	c.at("subdir").require(subdir == path.Clean(subdir) && !path.IsAbs(subdir) && !strings.HasPrefix(subdir, "."),
 		"%q is not a plain folder inside the target", assets.Subdir)
+	if write.Format == pipeline.FormatParquet {
+		top, _, _ := strings.Cut(subdir, "/")
+		c.at("subdir").require(strings.HasPrefix(top, "_"), "%q must begin with \"_\", or readers of Parquet would take the assets for data", assets.Subdir)
+		c.at("subdir").require(!slices.Contains([]string{"_jobs", "_changes", "_versions", "_manifest.json"}, top), "%q is reserved", top)
+		return
+	}
 	// Official clean-up matches these by prefix, and deletes what it finds there.
 	for _, reserved := range []string{"data", "tree", "_"} {
 		c.at("subdir").require(!strings.HasPrefix(subdir, reserved), "%q begins with %q, as Lance's own folders do, so its clean-up could delete the assets", assets.Subdir, reserved)

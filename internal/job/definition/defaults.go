@@ -44,6 +44,9 @@ func withDefaults(stage pipeline.Stage, position int) pipeline.Stage {
 	if write.Assets != nil {
 		assets := *write.Assets
 		assets.Layout = cmp.Or(assets.Layout, "files")
+		if write.Format == pipeline.FormatParquet { // its readers pass over names that begin with "_"
+			assets.Subdir = cmp.Or(assets.Subdir, "_assets")
+		}
 		assets.Subdir = cmp.Or(assets.Subdir, "assets")
 		assets.Missing = cmp.Or(assets.Missing, "error")
 		assets.MaxInFlight = cmp.Or(assets.MaxInFlight, 16)

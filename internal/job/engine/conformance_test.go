@@ -47,6 +47,7 @@ var conformanceCases = map[string]conformanceCase{
 	"rows":     {nil, jobOf(ingestWithAssets), func(s site) { s.requireIngested(1) }},
 	"columns":  {[]string{ingestWithAssets}, jobOf(splitBackfill), site.requireBackfilled},
 	"files":    {[]string{ingestWithAssets}, jobOf(exportFiles), site.requireExported},
+	"parquet":  {[]string{ingestWithAssets}, jobOf(strings.Replace(exportFiles, "lance_files", "parquet", 1)), func(s site) { s.requireSet("parquet") }},
 	"sync":     {[]string{syncFirstFile}, jobOf(syncAllFiles), site.requireReplaced},
 	"merge":    {[]string{syncFirstFile}, jobOf(mergeAllFiles), site.requireReplaced},
 	"delete":   {[]string{ingestWithAssets}, jobOf(deleteByModel), func(s site) { s.requireDataset(2, idRange(5, 30)) }},
@@ -80,10 +81,12 @@ func (s site) requireReplaced() {
 	}
 }
 
-func (s site) requireExported() {
+func (s site) requireExported() { s.requireSet("lance") }
+
+func (s site) requireSet(extension string) {
 	require.Equal(s.t, idRange(0, 30), s.column("set", "id"))
 	visible := slices.DeleteFunc(s.files("set"), func(path string) bool { return strings.Contains(path, "/_jobs/") && !strings.Contains(path, "/work/") })
-	require.Equal(s.t, fmt.Sprintf("[%s/_changes/000001.json %[1]s/_manifest.json %[1]s/part-00000.lance]", s.path("set")), fmt.Sprint(visible))
+	require.Equal(s.t, fmt.Sprintf("[%s/_changes/000001.json %[1]s/_manifest.json %[1]s/part-00000.%s]", s.path("set"), extension), fmt.Sprint(visible))
 }
 
 // start returns a runner for the case's job, and the count of the rows that its transform computes.

@@ -42,7 +42,7 @@ func checkTargetIsApart(stage pipeline.Stage) error {
 		return strings.HasSuffix(name, ".lance") || !readsHidden && strings.IndexAny(name, "._") == 0
 	}
 	for _, uri := range stage.Read.URI {
-		if stage.Read.Format != sourceformat.Files || strings.HasPrefix(uri, target+"/") || !Reaches(uri, target) {
+		if stage.Read.Format != sourceformat.Files || strings.HasPrefix(uri, target+"/") || !Reaches(uri, target, stage.Write.Format) {
 			continue
 		}
 		below, spelled := strings.Split(target, "/"), strings.Split(uri, "/")

@@ -15,6 +15,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/glob"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/job/parquetfile"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -22,8 +23,9 @@ import (
 // This file checks a stage against what earlier stages will have written.
 
 func waits(request kind.Request) bool {
-	for target := range request.Awaited {
-		if slices.ContainsFunc(request.Stage.Read.URI, func(uri string) bool { return Reaches(uri, target) }) {
+	for target, forecast := range request.Awaited {
+		format := cmp.Or(forecast, &kind.Forecast{}).Format
+		if slices.ContainsFunc(request.Stage.Read.URI, func(uri string) bool { return Reaches(uri, target, format) }) {
 			return true
 		}
 	}
@@ -31,13 +33,15 @@ func waits(request kind.Request) bool {
 }
 
 // Reaches reports whether a source, which may be a glob or a folder above the target, can take in what a stage writes there.
-func Reaches(uri, target string) bool {
+// An empty format stands for any.
+func Reaches(uri, target, format string) bool {
 	patterns, names := strings.Split(uri, "/"), strings.Split(target, "/")
 	matches := func(pattern, name string) bool { return pattern == name || glob.Matcher(pattern)(name) }
 	for i, pattern := range patterns[:min(len(patterns), len(names))] {
 		if pattern == "**" {
 			last := patterns[len(patterns)-1]
-			return matches(last, names[len(names)-1]) || matches(last, "part-00000.lance")
+			return matches(last, names[len(names)-1]) || format != pipeline.FormatParquet && matches(last, "part-00000.lance") ||
+				cmp.Or(format, pipeline.FormatParquet) == pipeline.FormatParquet && matches(last, "part-00000.parquet")
 		} else if !matches(pattern, names[i]) {
 			return false
 		}
@@ -63,12 +67,20 @@ func forecastRows(request kind.Request, preview *kind.Preview) (*arrow.Schema, e
 	if err != nil {
 		return nil, err
 	}
-	preview.Format, preview.Input = string(dataset.Lance), input
+	preview.Format, preview.Input = string(ReadAs(source.Format)), input
 	program, err := compile(request.Stage, input, "")
 	if err != nil {
 		return nil, err
 	}
 	return program.Schema(), nil
+}
+
+// ReadAs returns the format of the source that a format of target is.
+func ReadAs(writeFormat string) dataset.Format {
+	if writeFormat == pipeline.FormatParquet {
+		return dataset.Parquet
+	}
+	return dataset.Lance
 }
 
 func namesSourceFile(stage pipeline.Stage) bool {
@@ -116,6 +128,9 @@ func ForecastRows(write pipeline.Write, incoming *arrow.Schema, target kind.Fore
 
 // Storable returns columns as a target's file version stores them, and refuses what it cannot.
 func Storable(write pipeline.Write, incoming *arrow.Schema, version string) (*arrow.Schema, error) {
+	if write.Format == pipeline.FormatParquet {
+		return parquetfile.Storable(incoming)
+	}
 	if err := checkFileVersion(write, version); err != nil {
 		return nil, err
 	}

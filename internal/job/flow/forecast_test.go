@@ -8,6 +8,6 @@ import (
 
 func TestGlobsThatMissATarget(t *testing.T) {
 	for _, uri := range []string{"/lake/*.parquet", "/lake/**/*.parquet", "/lake/out", "s3://lake/out.lance"} {
-		require.False(t, Reaches(uri, "/lake/out.lance"), uri)
+		require.False(t, Reaches(uri, "/lake/out.lance", "lance"), uri)
 	}
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
+	"github.com/lanceflow/lanceflow/internal/job/parquetfile"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -48,7 +48,7 @@ func reaches(read pipeline.Read, uri string, write pipeline.Write) bool {
 	if write.Format == pipeline.FormatLance {
 		return storage.SamePlace(uri, write.URI)
 	}
-	return (read.Format == "" || read.Format == string(dataset.Lance)) && flow.Reaches(uri, write.URI)
+	return (read.Format == "" || read.Format == string(flow.ReadAs(write.Format))) && flow.Reaches(uri, write.URI, write.Format)
 }
 
 func reads(stage pipeline.Stage, write pipeline.Write) bool {
@@ -103,7 +103,11 @@ func (s *standIns) put(ctx context.Context, write pipeline.Write, rows arrow.Rec
 	if flow.LacksNullStructs(version) { // which the stand-in's own gaps need
 		version = "2.1"
 	}
-	if write.Format == pipeline.FormatLanceFiles {
+	switch write.Format {
+	case pipeline.FormatParquet:
+		next.path = s.mirror(write.URI)
+		return writeParquet(next.path, rows)
+	case pipeline.FormatLanceFiles:
 		next.path = s.mirror(write.URI)
 		return writeSet(next.path, rows, version)
 	}
@@ -113,6 +117,22 @@ func (s *standIns) put(ctx context.Context, write pipeline.Write, rows arrow.Rec
 		_, err = lanceio.Write(ctx, next.path, reader, lanceio.Create, lanceio.WriteParams{DataStorageVersion: version})
 	}
 	return err
+}
+
+func writeParquet(folder string, rows arrow.RecordBatch) error {
+	stored, err := parquetfile.Storable(rows.Schema())
+	if err != nil {
+		return err
+	}
+	var data bytes.Buffer
+	file, err := parquetfile.NewWriter(&data, stored, parquetfile.Options{})
+	if err == nil {
+		err = file.Write(rows)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), os.MkdirAll(folder, 0o700), os.WriteFile(folder+"/part-00000.parquet", data.Bytes(), 0o600))
 }
 
 // writeSet stores one standalone file, and as much of a manifest as readers ask for.

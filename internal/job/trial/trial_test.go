@@ -216,6 +216,10 @@ func TestEachModeFeedsTheNextStage(t *testing.T) {
 			},
 			[]string{"id text day | 0 a 1 | 3 d 2 | 4 e 2"},
 		},
+		"a set of Parquet files, by a glob above it": {
+			[]string{stage("'~/in/b.csv'", "", "'~/set/day=2', 'format': 'parquet'"), look("'~/set/**/*.parquet'")},
+			[]string{"id text day | 3 d 2 | 4 e 2 | 5 f 2"},
+		},
 		"assets": {
 			[]string{
 				stage(files, "{'with_columns': ['CAST(text AS binary) AS text']}", "'~/new.lance', 'assets': {'columns': ['text'], 'layout': 'blobs'}"),

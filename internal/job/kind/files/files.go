@@ -1,4 +1,4 @@
-// Package files is the kind of stage that writes a set of standalone Lance files.
+// Package files is the kind of stage that writes a set of standalone Lance or Parquet files.
 package files
 
 import (
@@ -11,7 +11,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
@@ -20,6 +19,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/parquetfile"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -136,7 +136,7 @@ func RefuseSet(ctx context.Context, uri string) error {
 	}
 	latest, _, err := s.latest(ctx)
 	if err == nil && latest.Version != 0 {
-		return failure.Conflict.Errorf("%s holds a set of Lance files, not a dataset; write there with format: lance_files", uri)
+		return failure.Conflict.Errorf("%s holds a %s, not a dataset; write there with format: %s", uri, nounOf(latest.format()), latest.format())
 	}
 	return err
 }
@@ -150,7 +150,7 @@ type writes struct {
 func (w *writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, error) {
 	write := request.Stage.Write
 	pin, err := flow.PinOf(request)
-	mayReadSet := slices.ContainsFunc(request.Stage.Read.URI, func(uri string) bool { return flow.Reaches(storage.Real(uri), storage.Real(write.URI)) })
+	mayReadSet := slices.ContainsFunc(request.Stage.Read.URI, func(uri string) bool { return flow.Reaches(storage.Real(uri), storage.Real(write.URI), write.Format) })
 	if err == nil && mayReadSet && write.Mode.Kind == pipeline.ModeOverwrite {
 		w.readVersion, err = w.set.published(ctx)
 	}
@@ -158,7 +158,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, e
 		return nil, err
 	}
 	d, err := flow.DivideAt(ctx, pin, flow.Selection{})
-	if err == nil && (d.Dataset.Format() != dataset.Lance || d.Dataset.Version() != 0) {
+	if err == nil && (d.Dataset.Format() != flow.ReadAs(write.Format) || d.Dataset.Version() != 0) {
 		w.readVersion = 0
 	}
 	return d, err
@@ -175,12 +175,12 @@ func (w *writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema
 	}}
 	appends := write.Mode.Kind == pipeline.ModeAppend
 	if !appends {
-		version := flow.FileVersion(write.Params.DataStorageVersion)
-		stored, err := flow.Storable(write, incoming, version)
+		p.Sink.Files = newLayout(write)
+		stored, err := flow.Storable(write, incoming, p.Sink.Files.FileVersion)
 		if err != nil {
 			return nil, nil, err
 		}
-		p.Sink.Files = fileLayout{version, arrowx.MarshalSchema(stored)}
+		p.Sink.Files.Schema = arrowx.MarshalSchema(stored)
 	}
 	if err = p.attach(); err == nil && appends {
 		err = flow.CheckAppend(write, incoming, kind.Forecast{Schema: p.stored, FileVersion: latest.FileVersion})
@@ -193,41 +193,58 @@ func (w *writes) check(ctx context.Context, write pipeline.Write) (*manifest, er
 	if version, err := lancetarget.Version(ctx, write.URI); err != nil {
 		return nil, err
 	} else if version != 0 {
-		return nil, failure.Conflict.Errorf("%s holds a Lance dataset, not a set of Lance files", write.URI)
+		return nil, failure.Conflict.Errorf("%s holds a Lance dataset, not a %s", write.URI, nounOf(write.Format))
 	}
 	latest, _, err := w.set.latest(ctx)
 	if err == nil {
-		err = checkMode(write, latest.Version != 0)
+		err = checkMode(write, latest)
 	}
 	if err != nil || latest.Version != 0 {
 		return latest, err
 	}
-	parts, err := w.set.parts(ctx)
+	if write.Format == pipeline.FormatParquet {
+		return latest, w.set.requireVacant(ctx)
+	}
+	parts, err := w.set.parts(ctx, newLayout(write))
 	if len(parts) > 0 {
 		err = failure.Conflict.Errorf("%s holds part-N.lance files but no %s; move them away, as a new set would take their names", write.URI, manifestName)
 	}
 	return latest, err
 }
 
-func checkMode(write pipeline.Write, exists bool) error {
-	switch {
+// newLayout is that of a set which the write begins or replaces, without its schema.
+func newLayout(write pipeline.Write) fileLayout {
+	if write.Format == pipeline.FormatParquet {
+		return fileLayout{Format: write.Format, FileVersion: parquetfile.Version}
+	}
+	return fileLayout{FileVersion: flow.FileVersion(write.Params.DataStorageVersion)}
+}
+
+func checkMode(write pipeline.Write, latest *manifest) error {
+	switch exists := latest.Version != 0; {
+	case exists && latest.format() != write.Format:
+		return failure.Conflict.Errorf("%s holds a %s; write there with format: %s, or to another place", write.URI, nounOf(latest.format()), latest.format())
 	case write.Mode.Kind == pipeline.ModeCreate && exists:
-		return failure.Conflict.Errorf("a set of Lance files already exists at %s; write with mode: overwrite or mode: append, or to another place", write.URI)
+		return failure.Conflict.Errorf("a %s already exists at %s; write with mode: overwrite or mode: append, or to another place", nounOf(write.Format), write.URI)
 	case write.Mode.Kind == pipeline.ModeAppend && !exists:
-		return failure.Conflict.Errorf("there is no set of Lance files at %s to append to; use mode: create", write.URI)
+		return failure.Conflict.Errorf("there is no %s at %s to append to; use mode: create", nounOf(write.Format), write.URI)
 	}
 	return nil
 }
 
 func (*writes) Forecast(write pipeline.Write, incoming *arrow.Schema, before kind.Forecast) (*arrow.Schema, *kind.Forecast, error) {
 	if write.Mode.Kind == pipeline.ModeOverwrite {
-		before.FileVersion = flow.FileVersion(write.Params.DataStorageVersion)
+		before.FileVersion = newLayout(write).FileVersion
 	}
 	return flow.ForecastRows(write, incoming, before)
 }
 
 func (p *plan) Phase(_ context.Context, earlier [][]kind.Shard) ([]kind.Shard, error) {
-	return p.draft.OnePhase(earlier, p.draft.SharedKey(p.Sink.Files)), nil
+	layout := []any{p.Sink.Files}
+	if rows := p.Stage.Write.Params.MaxRowsPerGroup; rows != 0 {
+		layout = append(layout, rows)
+	}
+	return p.draft.OnePhase(earlier, p.draft.SharedKey(layout...)), nil
 }
 
 // ExplainGap knows nobody who removes staged files.
@@ -245,7 +262,7 @@ func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, _ []kind.Unit, r
 		return kind.Landed{Version: p.Sink.Version}, err
 	}
 	version, err := s.commit(ctx, c, p.Sink.Version, func(latest *manifest) error {
-		conflict := checkMode(write, latest.Version != 0)
+		conflict := checkMode(write, latest)
 		switch {
 		case conflict != nil:
 		case p.Sink.FromTarget && latest.Version != p.Sink.Version:

@@ -37,7 +37,7 @@ func (s *set) commit(ctx context.Context, change change, readVersion uint64, che
 			}
 		}
 		for i := range change.Files {
-			change.Files[i].Name = fmt.Sprintf(partFormat, latest.NextPart+i)
+			change.Files[i].Name = change.partName(latest.NextPart + i)
 		}
 		change.NextPart = latest.NextPart + len(change.Files)
 		data, err := json.Marshal(change)
@@ -52,7 +52,7 @@ func (s *set) commit(ctx context.Context, change change, readVersion uint64, che
 
 // requireWhole refuses to build on a version whose files someone has removed: nobody could read the result.
 func (s *set) requireWhole(ctx context.Context, version *manifest) error {
-	present, err := s.parts(ctx)
+	present, err := s.parts(ctx, version.fileLayout)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (s *set) publish(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		present, err := s.parts(ctx)
+		present, err := s.parts(ctx, latest.fileLayout)
 		if err != nil {
 			return err
 		}
@@ -132,12 +132,12 @@ func (s *set) publish(ctx context.Context) error {
 }
 
 // parts returns the number of each file in the folder that is named like a member.
-func (s *set) parts(ctx context.Context) (map[string]int, error) {
+func (s *set) parts(ctx context.Context, layout fileLayout) (map[string]int, error) {
 	infos, err := s.store.List(ctx, "")
 	parts := map[string]int{}
 	for _, info := range infos {
 		var number int
-		if _, err := fmt.Sscanf(info.Key, "part-%d.lance", &number); err == nil && info.Key == fmt.Sprintf(partFormat, number) {
+		if _, err := fmt.Sscanf(info.Key, "part-%d.", &number); err == nil && info.Key == layout.partName(number) {
 			parts[info.Key] = number
 		}
 	}

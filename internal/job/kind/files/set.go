@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,9 +14,10 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
+	"github.com/lanceflow/lanceflow/pipeline"
 )
 
-// A set is standalone Lance files, which _manifest.json lists.
+// A set is standalone Lance or Parquet files, which _manifest.json lists.
 //
 // An object cannot be replaced conditionally on every store, so the set's truth is a log of changes,
 // _changes/N.json, each created only if absent. A change gives its files their names. Whoever then
@@ -27,7 +29,6 @@ const (
 	manifestName  = "_manifest.json"
 	changesDir    = "_changes"
 	formatVersion = 1
-	partFormat    = "part-%05d.lance"
 )
 
 // manifest is one version of a set.
@@ -43,9 +44,25 @@ type manifest struct {
 
 // fileLayout is what all of a set's files share.
 type fileLayout struct {
+	// Format is parquet, or empty for Lance.
+	Format      string `json:"format,omitempty"`
 	FileVersion string `json:"file_version"`
 	// Schema is an Arrow IPC stream without batches.
 	Schema []byte `json:"schema"`
+}
+
+// format returns the write.format that makes such files.
+func (l fileLayout) format() string { return cmp.Or(l.Format, pipeline.FormatLanceFiles) }
+
+func (l fileLayout) partName(number int) string {
+	return fmt.Sprintf("part-%05d.%s", number, cmp.Or(l.Format, "lance"))
+}
+
+func nounOf(format string) string {
+	if format == pipeline.FormatParquet {
+		return "set of Parquet files"
+	}
+	return "set of Lance files"
 }
 
 // file is a member of a set.
@@ -113,6 +130,21 @@ func (s *set) changes(ctx context.Context, after uint64, visit func(uint64, *cha
 		}
 	}
 	return err
+}
+
+// requireVacant keeps new Parquet files from joining others, since their readers take in a whole folder.
+func (s *set) requireVacant(ctx context.Context) error {
+	infos, err := s.store.List(ctx, "")
+	other := slices.IndexFunc(infos, func(info storage.Info) bool { return strings.IndexAny(info.Key, "._") != 0 })
+	if other < 0 || err != nil {
+		return err
+	}
+	// If a set has just been published, the commit will judge it.
+	if now, _, err := s.latest(ctx); err != nil || now.Version != 0 {
+		return err
+	}
+	return failure.Conflict.Errorf("%s is there already, and readers of the folder would take it for one of the new Parquet files; write to an empty folder",
+		s.store.URI(infos[other].Key))
 }
 
 // published returns the version that readers see, or 0.

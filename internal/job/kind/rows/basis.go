@@ -56,7 +56,7 @@ func basis(ctx context.Context, d *flow.Draft) (uint64, error) {
 // ancestorIn follows a source back through the stages that wrote it, to one that read the latest version of target.
 func ancestorIn(target string, source []string, committed []*ledger.Claim) *ledger.Claim {
 	for i, claim := range committed {
-		wroteSource := slices.ContainsFunc(source, func(uri string) bool { return flow.Reaches(storage.Real(uri), storage.Real(claim.Result.URI)) })
+		wroteSource := slices.ContainsFunc(source, func(uri string) bool { return flow.Reaches(storage.Real(uri), storage.Real(claim.Result.URI), "") })
 		if !wroteSource || claim.Input == nil || claim.Input.Table == "" {
 			continue
 		}

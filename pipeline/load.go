@@ -114,8 +114,8 @@ func (f *File) decode(root *yaml.Node, values map[string]string) (err error) {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(document.Transforms)) {
-		if command := document.Transforms[name].Command; len(command) == 0 || command[0] == "" {
-			return &Error{Key: "transforms." + name, Err: errors.New("command is required, as in [python3, model.py]")}
+		if err := document.Transforms[name].check("transforms." + name); err != nil {
+			return err
 		}
 	}
 	f.Pipeline = Pipeline{Name: document.Name, ID: document.ID, Stages: document.Stages}

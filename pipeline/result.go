@@ -30,6 +30,8 @@ type StageResult struct {
 	RowsFailed int64 `json:"rows_failed"`
 	// RowsReused counts the rows to which a refresh gave an earlier result, and so did not read.
 	RowsReused int64 `json:"rows_reused"`
+	// Tokens is what the built-in transforms' servers counted for the committed shards, in prompts and answers.
+	Tokens int64 `json:"tokens"`
 	// FirstErrors holds the causes of the first skipped or failed rows.
 	FirstErrors []string `json:"first_errors,omitempty"`
 	// RowsInserted, RowsUpdated and RowsDeleted count what a sync, a merge or a delete did to the table. RowsUnchanged

@@ -43,7 +43,7 @@ type Map struct {
 	// BatchSize is the most rows in one call.
 	BatchSize int `json:"batch_size,omitempty"`
 	// Concurrency is the most calls in flight: for each shard with a Go transform, and for each worker
-	// with a command, whose processes its shards share. The default is 1.
+	// with a command, whose processes its shards share. The default is 1, or 8 for each shard with a built-in transform.
 	Concurrency int `json:"concurrency,omitempty"`
 	// Timeout limits one call. The default is ten minutes.
 	Timeout Duration `json:"timeout,omitempty"`
@@ -74,10 +74,4 @@ const (
 type Field struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
-}
-
-// Command declares a transform that runs as a child process. Only workers see it.
-type Command struct {
-	// Command is the program and its arguments. No shell is involved.
-	Command []string `json:"command"`
 }

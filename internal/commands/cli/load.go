@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/models"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/transform"
 )
@@ -61,7 +62,14 @@ func warnUnused(warnings io.Writer, path string, file *pipeline.File) {
 func declaredTransforms(file *pipeline.File) transform.Registry {
 	transforms := transform.Registry{}
 	for name, declared := range file.Transforms {
-		transforms[name] = transform.Command(declared.Command, file.Dir)
+		switch {
+		case declared.OpenAIEmbeddings != nil:
+			transforms[name] = models.Embeddings(*declared.OpenAIEmbeddings)
+		case declared.OpenAIChat != nil:
+			transforms[name] = models.Chat(*declared.OpenAIChat)
+		default:
+			transforms[name] = transform.Command(declared.Command, file.Dir)
+		}
 	}
 	return transforms
 }

@@ -141,6 +141,9 @@ func (r *run) printResult(p pipeline.Pipeline, result pipeline.Result) error {
 		if stage.RowsFailed > 0 {
 			line += "; " + count(stage.RowsFailed, "row") + " failed"
 		}
+		if stage.Tokens > 0 && !stage.Skipped {
+			line += "; " + count(stage.Tokens, "token")
+		}
 		if _, err := fmt.Fprintln(r.stdout, line); err != nil {
 			return err
 		}

@@ -87,7 +87,7 @@ func (e *Engine) preview(ctx context.Context, p pipeline.Pipeline, s *jobState) 
 func (e *Engine) checkTransforms(stage pipeline.Stage) error {
 	if e.runtime != nil && (stage.TaskQueue == "" || slices.Contains(e.queues, stage.TaskQueue)) {
 		for _, call := range definition.Maps(stage) {
-			if err := e.runtime.Has(call.Transform); err != nil {
+			if err := e.runtime.Check(call); err != nil {
 				return err
 			}
 		}

@@ -136,6 +136,7 @@ func (p *Plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 		result.RowsWritten += r.Output.Rows
 	}
 	ClaimFiles(claim, receipts)
+	result.Tokens = total.Tokens
 	result.RowsRead, result.RowsSkipped, result.RowsFailed, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.RowsFailed, total.FirstErrors
 	return cmp.Or(total.Err(p.FailedBefore), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
 }

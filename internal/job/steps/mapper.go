@@ -228,6 +228,9 @@ func (m *mapper) forward(t *task) error {
 		places, t.through = places[:first], places[first]
 	}
 	for i, position := range places {
+		if m.model.isBlank(t.input, i) {
+			continue
+		}
 		v := verdict{position: position}
 		if err := t.problems[int32(i)]; err != nil {
 			v.problem = fmt.Sprintf("transform %q, shard %d, %s: %s", m.call.Transform, m.run.ShardID, m.nameRow(t, i), causeOf(err))

@@ -25,6 +25,8 @@ type Report struct {
 	RowsSkipped int64    `json:"rows_skipped,omitempty"`
 	RowsFailed  int64    `json:"rows_failed,omitempty"`
 	FirstErrors []string `json:"first_errors,omitempty"`
+	// Tokens is what built-in transforms had been charged by then, which may include the calls in flight.
+	Tokens int64 `json:"tokens,omitempty"`
 	// Maps has an entry for each map step, in order.
 	Maps []MapReport `json:"maps,omitempty"`
 }
@@ -32,7 +34,7 @@ type Report struct {
 // MapReport counts the rows that reached one map step.
 type MapReport struct {
 	Transform string `json:"transform"`
-	// Accepted rows were in a call that succeeded, whether or not it returned them.
+	// Accepted rows were in a call that succeeded, whether or not it returned them. Those that a built-in transform does not send are not counted.
 	Accepted int64 `json:"accepted"`
 	Skipped  int64 `json:"skipped,omitempty"`
 	Failed   int64 `json:"failed,omitempty"`
@@ -44,6 +46,7 @@ func (r Report) Plus(next Report) Report {
 	r.RowsOut += next.RowsOut
 	r.RowsSkipped += next.RowsSkipped
 	r.RowsFailed += next.RowsFailed
+	r.Tokens += next.Tokens
 	r.FirstErrors = slices.Concat(r.FirstErrors, next.FirstErrors)
 	r.FirstErrors = r.FirstErrors[:min(len(r.FirstErrors), maxFirstErrors)]
 	r.Maps = slices.Clone(r.Maps)
@@ -64,6 +67,7 @@ func (r Report) Since(then Report) Report {
 	r.RowsOut -= then.RowsOut
 	r.RowsSkipped -= then.RowsSkipped
 	r.RowsFailed -= then.RowsFailed
+	r.Tokens -= then.Tokens
 	r.FirstErrors = r.FirstErrors[min(len(then.FirstErrors), len(r.FirstErrors)):]
 	r.Maps = slices.Clone(r.Maps)
 	for i, counts := range then.Maps {

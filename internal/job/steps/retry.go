@@ -73,9 +73,14 @@ func (c caller) ask(input arrow.RecordBatch, keepAfter func(error) bool) (result
 		},
 	}
 	pauses, since := c.pauses(), time.Now()
-	for {
+	for outages := 0; ; {
 		finished := c.memo.Len()
 		spent, err = c.model.do(ctx, call)
+		if fatal.IsOutage(err) {
+			if outages++; outages < c.call.Attempts {
+				err = later.Mark(err, 0)
+			}
+		}
 		wait, waits := later.Wait(err)
 		if !waits {
 			return result, spent, err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/steps/builtin"
 )
 
 // RunOptions describes one run over one shard.
@@ -56,6 +57,7 @@ type run struct {
 	hidden    []arrow.Field // follow every step's own columns
 	mappers   []*mapper
 	bytesRead atomic.Int64 // by read_blob
+	tokens    atomic.Int64
 	files     []fileStart
 
 	output *arrow.Schema
@@ -68,7 +70,7 @@ type run struct {
 func (rt *Runtime) Run(ctx context.Context, program *Program, in array.RecordReader, options RunOptions, emit func(arrow.RecordBatch) error) (Report, error) {
 	r := &run{RunOptions: options, emit: emit, output: program.output}
 	r.Allocator = arrowx.OrDefault(r.Allocator)
-	r.ctx, r.cancel = context.WithCancel(context.WithValue(ctx, bytesReadKey{}, &r.bytesRead))
+	r.ctx, r.cancel = context.WithCancel(context.WithValue(builtin.WithTokens(ctx, &r.tokens), bytesReadKey{}, &r.bytesRead))
 	defer r.close(rt)
 	if r.RowIDs {
 		r.hidden = append(r.hidden, rowIDField)
@@ -123,7 +125,7 @@ func (r *run) connect(rt *Runtime, program *Program) (receiver, error) {
 			return nil, err
 		}
 		model.refresh(r.Plan)
-		m := newMapper(r, o, model, next)
+		m := newMapper(r, model.tune(o), model, next)
 		r.mappers = slices.Insert(r.mappers, 0, m)
 		r.report.Maps = slices.Insert(r.report.Maps, 0, MapReport{Transform: o.call.Transform})
 		next = m.receive
@@ -223,7 +225,7 @@ func (r *run) emitRows(rows arrow.RecordBatch, start, end int64) error {
 
 // settle brings the report up to the first through input rows.
 func (r *run) settle(through uint64) {
-	r.report.RowsIn = int64(through)
+	r.report.RowsIn, r.report.Tokens = int64(through), r.tokens.Load()
 	var bad []verdict
 	for i, m := range r.mappers {
 		for ; len(m.verdicts) > 0 && m.verdicts[0].position < through; m.verdicts = m.verdicts[1:] {

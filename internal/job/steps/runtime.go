@@ -15,6 +15,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/job/steps/builtin"
 	"github.com/lanceflow/lanceflow/internal/job/steps/child"
 	"github.com/lanceflow/lanceflow/transform"
 )
@@ -50,6 +51,7 @@ type model struct {
 	refresh func(plan string) // lets go of processes whose program has been edited
 	isWarm  func() bool       // reports whether it has idle processes
 	runs    int               // that use it now, under the runtime's lock
+	bound   *builtin.Bound    // nil unless the transform is built in
 	health  health
 	log     *slog.Logger
 	// These keep a storm of failures out of the log.
@@ -125,6 +127,13 @@ func (rt *Runtime) model(o *op) (*model, error) {
 	}
 	outputs := arrowx.MarshalSchema(call.Outputs)
 	key := modelKey{setupKey{call.Transform, call.Version, call.Params}, string(arrowx.MarshalSchema(o.inputs)), string(outputs)}
+	var bound *builtin.Bound
+	if t, ok := rt.transforms[call.Transform].(builtin.Transform); ok { // even if the model exists, since its key leaves out tuning
+		var err error
+		if bound, err = t.Bind(call.Declared, o.inputs.Fields()[:len(o.reads)], call.Outputs); err != nil {
+			return nil, failure.Invalid.Errorf("%s: %w", o.label, err)
+		}
+	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if rt.life.Err() != nil {
@@ -144,6 +153,8 @@ func (rt *Runtime) model(o *op) (*model, error) {
 			"LANCEFLOW_OUTPUT_SCHEMA=" + base64.StdEncoding.EncodeToString(outputs),
 		}, log)
 		m.do, m.retire, m.refresh, m.isWarm, rt.pools = pool.Do, pool.Retire, pool.Refresh, pool.HasIdle, append(rt.pools, pool)
+	} else if bound != nil {
+		m.bound, m.do = bound, (&function{source: bound.Call}).do
 	} else {
 		if rt.functions[key.setupKey] == nil {
 			config := transform.Config{Version: call.Version, Params: []byte(call.Params), Logger: log}

@@ -176,10 +176,13 @@ func (s *search) probe(rows []int32) ([]int32, error) {
 func (s *search) try(rows []int32) (ok bool, err error) {
 	spent, err := s.askFor(rows)
 	if err == nil {
-		s.streak = 0
 		delete(s.problems, rows[0])
-		if s.succeeded.CompareAndSwap(false, true) {
-			return true, s.model.health.remember(s.input, int64(rows[0]))
+		sent := slices.IndexFunc(rows, func(row int32) bool { return !s.model.isBlank(s.input, int(row)) })
+		if sent < 0 {
+			return true, nil
+		}
+		if s.streak = 0; s.succeeded.CompareAndSwap(false, true) {
+			return true, s.model.health.remember(s.input, int64(rows[sent]))
 		}
 		return true, nil
 	}

@@ -64,7 +64,7 @@ func Run(ctx context.Context, p pipeline.Pipeline, options Options, show func(Re
 	defer t.runtime.Close()
 	for _, stage := range p.Stages {
 		for _, call := range definition.Maps(stage) {
-			if err := cmp.Or(t.runtime.Has(call.Transform), checkScript(call.Transform, t.Transforms[call.Transform])); err != nil {
+			if err := cmp.Or(t.runtime.Check(call), checkScript(call.Transform, t.Transforms[call.Transform])); err != nil {
 				return fmt.Errorf("stage %q: %w", stage.Name, err)
 			}
 		}

@@ -37,6 +37,7 @@ func (p *plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 		result.RowsFailed += r.Written.Failed
 		result.RowsPending += r.Written.Pending
 	}
+	result.Tokens = report.Tokens
 	if result.RowsSkipped, result.FirstErrors = report.RowsSkipped, report.FirstErrors; result.RowsPending > 0 {
 		result.Warnings = append(slices.Clip(result.Warnings),
 			fmt.Sprintf("max_rows has left %s for the next run", english.Plural(int(result.RowsPending), "stale row", "")))

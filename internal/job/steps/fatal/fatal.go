@@ -19,6 +19,19 @@ func Contractf(format string, args ...any) error {
 	return Mark(failure.Transform.Errorf(format, args...))
 }
 
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
+
+// Outage is [Mark] for a server that cannot be reached. Unlike other such failures, it is first retried in place.
+func Outage(err error) error { return Mark(outage{err}) }
+
+// IsOutage reports whether err is one.
+func IsOutage(err error) bool {
+	_, found := errors.AsType[outage](err)
+	return found
+}
+
 // Is reports whether err carries the mark.
 func Is(err error) bool {
 	_, found := errors.AsType[marked](err)

@@ -70,6 +70,19 @@ func (v View[T]) Results(row int) ([]T, bool) {
 	return results, found
 }
 
+// SaveRow keeps the one result of a row.
+func (v View[T]) SaveRow(row int, result T) {
+	if v.memo == nil {
+		return
+	}
+	v.memo.mu.Lock()
+	defer v.memo.mu.Unlock()
+	if v.memo.results == nil {
+		v.memo.results = map[key]any{}
+	}
+	v.memo.results[key{v.owner, v.ids.Value(row)}] = []T{result}
+}
+
 // Save keeps the results of the first rows. Sources has the row of each result, in ascending order.
 func (v View[T]) Save(rows int, results []T, sources []int32) {
 	if v.memo == nil {

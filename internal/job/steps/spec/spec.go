@@ -66,6 +66,8 @@ type Call struct {
 	Backoff                    time.Duration
 	SkipErrors                 bool
 	ErrorColumn                string
+	// Declared is the step as it was written.
+	Declared *pipeline.Map
 }
 
 // ToleratesBadRows reports whether the step goes on after a row that fails.
@@ -186,7 +188,7 @@ func parseMap(m *pipeline.Map) (*Call, error) {
 		BatchRows: cmp.Or(m.BatchSize, defaultBatchRows), BatchBytes: ChunkBytes,
 		Concurrency: max(m.Concurrency, 1), Timeout: cmp.Or(time.Duration(m.Timeout), defaultTimeout),
 		Attempts: cmp.Or(m.Retry.Attempts, defaultAttempts), Backoff: cmp.Or(time.Duration(m.Retry.Backoff), defaultBackoff),
-		SkipErrors: m.OnError == pipeline.OnErrorSkip, ErrorColumn: m.ErrorColumn,
+		SkipErrors: m.OnError == pipeline.OnErrorSkip, ErrorColumn: m.ErrorColumn, Declared: m,
 	}
 	if err := CheckNames(arrowx.FieldNames(call.Outputs)); err != nil {
 		return nil, fmt.Errorf("outputs: %w", err)

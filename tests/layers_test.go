@@ -22,7 +22,7 @@ var layers = []string{
 	`starter|worker`,
 	`internal/job/host`,
 	`activities|workflows`,
-	`internal/job/(engine|catalog)`,
+	`internal/job/(engine|catalog|trial)`,
 	`internal/job/kind/\w+`,
 	`internal/job|transform|assets`,
 	`dataset|pipeline`,

@@ -1,6 +1,6 @@
 // Package trial runs a pipeline's stages on their first rows, without Temporal and without writing to any target.
 //
-// It uses no kind of stage. It passes the rows through the steps, and leaves a small stand-in for the target in a temporary
+// It runs no kind of stage. It passes the rows through the steps, and leaves a small stand-in for the target in a temporary
 // folder, which later stages read instead. All rows are held in memory, and are left to the collector.
 package trial
 
@@ -25,6 +25,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
+	"github.com/lanceflow/lanceflow/internal/job/kind/mutation"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -178,7 +179,15 @@ func (s *sample) read(ctx context.Context) error {
 			return strings.HasPrefix(name, definition.StatePrefix) || slices.Contains(stage.Write.Columns, name)
 		})
 	}
-	if s.draft, err = flow.Divide(ctx, kind.Request{PlanRequest: protocol.PlanRequest{Stage: stage}}, source, selection); err != nil {
+	request := kind.Request{PlanRequest: protocol.PlanRequest{Stage: stage}}
+	if mode := stage.Write.Mode; mode.Sync != nil || mode.Merge != nil {
+		table, err := s.table(ctx)
+		if err != nil {
+			return err
+		}
+		selection.Types = mutation.TypesIn(request, table, nil)
+	}
+	if s.draft, err = flow.Divide(ctx, request, source, selection); err != nil {
 		return err
 	}
 	if s.Warnings = s.draft.Warnings; s.draft.Source == nil {

@@ -139,6 +139,10 @@ func TestEachModeFeedsTheNextStage(t *testing.T) {
 			[]string{stage(files+", 'columns': ['id']", "", table+", 'mode': 'append'"), look(table)},
 			[]string{"id | 0 | 1 | 2", "id old | 0 - | 1 - | 2 -"},
 		},
+		"refresh": {
+			[]string{stage(table, double, table+", 'columns': ['doubled'], 'mode': {'add_columns': {'refresh': true}}"), look(table)},
+			[]string{"id doubled | 0 0 | 1 2 | 2 4", "id old doubled | 0 o0 0 | 1 o1 2 | 2 o2 4"},
+		},
 		"append of nothing": {
 			[]string{stage(files+", 'columns': ['id']", "{'filter': 'id < 0'}", table+", 'mode': 'append'"), look(table)},
 			[]string{"id", "id old | 0 o0 | 1 o1 | 2 o2"},
@@ -262,6 +266,16 @@ func TestEachRowReachesTheTransformOnce(t *testing.T) {
 		require.Equal(t, []int64{1, 2, 3, 4, 5}[:rows], append([]int64{}, s.called...))
 		require.Equal(t, rows, results[0].Rows.NumRows())
 		require.Equal(t, rows > 0, results[0].WarmUp > 0)
+	}
+}
+
+func TestTextIsReadInTheTablesTypes(t *testing.T) {
+	s := newSite(t)
+	s.write("day.csv", "id,old\n1,1.50\n")
+	for _, mode := range []string{"'sync'", "{'merge': {'key': ['id']}}"} {
+		results, err := s.try(3, stage("'~/day.csv'", "", "'~/t.lance', 'mode': "+mode))
+		require.NoError(t, err)
+		require.Equal(t, "1.50", results[0].Rows.Column(1).ValueStr(0))
 	}
 }
 

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
@@ -161,4 +163,29 @@ func TestALostSidecarIsWrittenAgain(t *testing.T) {
 	requireKind(t, failure.MissingCoverage, err)
 	r.run()
 	s.requireBlobsIngested()
+}
+
+func TestExternalBlobsAreReadWithinTheWorkersLimits(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	c.listing(1, "a", 3)
+	blob := arrow.Field{
+		Name: "file", Nullable: true, Metadata: arrow.MetadataFrom(map[string]string{"ARROW:extension:name": "lance.blob.v2"}),
+		Type: arrow.StructOf(arrow.Field{Name: "data", Type: arrow.BinaryTypes.LargeBinary, Nullable: true}, arrow.Field{Name: "uri", Type: arrow.BinaryTypes.String, Nullable: true}),
+	}
+	rows := func(text string) []arrow.RecordBatch {
+		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}, blob}, nil), strings.NewReader(text))
+		require.NoError(t, err)
+		return []arrow.RecordBatch{batch}
+	}
+	c.db.Do(t, "create", c.uri, rows(`[{"id": 1}]`), map[string]any{"file_version": "2.2"})
+	c.db.Do(t, "append_external", c.uri, rows(`[{"id": 2, "file": {"uri": "file://`+c.path("a")+`"}}]`), nil)
+
+	r := c.job("'read': {'uri': '~/t.lance'}, 'steps': [{'with_columns': ['read_blob(file) AS file']}], 'write': {'uri': '~/out.lance', 'blobs': ['file']}")
+	confined := *r
+	confined.ctx = storage.Confine(r.ctx, []string{c.uri, c.path("out.lance")})
+	_, err := confined.try()
+	requireKind(t, storage.Denied, err)
+	r.run()
+	require.Equal(t, []string{"1 null", "2 a*3"}, c.blobs("out.lance", "file"))
 }

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 from changes import COMPACT, DELETE, MERGE, PURGE, SYNC, Inbox, Table
 from chart import draw
+from endpoint import CASES, Case, use_of_limit
 from files import FILES, Documents
 from freshness import Month, costs
 from jobs import HERE, INGEST_EVENTS, JOBS, Bench, Job, script
@@ -165,6 +167,15 @@ def files(bench: Bench, options: Options) -> None:
     ])
 
 
+def endpoint(bench: Bench, options: Options) -> None:
+    def row(case: Case) -> Sequence[str]:
+        runs = [use_of_limit(bench, case) for _ in range(options.runs)]
+        calling, whole, refused, cpu = map(statistics.median, zip(*runs, strict=True))
+        return case.name, f"{calling:.1%}", f"{whole:.1%}", f"{refused:,.0f}", f"{cpu:.2f}"
+
+    table("Limit | Used, while calling | Used, over the whole run | Refusals | CPU, s", map(row, CASES))
+
+
 def s3(bench: Bench, options: Options) -> None:
     """The server and the proxy that delays and counts requests are the tests' own, so this part is in Go."""
     command = ["go", "test", "./bench", "-run=^$", "-bench=S3", "-benchtime=1x", f"-count={options.runs}", "-timeout=1h"]
@@ -173,7 +184,7 @@ def s3(bench: Bench, options: Options) -> None:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, files, s3)
+    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, files, endpoint, s3)
 }
 
 

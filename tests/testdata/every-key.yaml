@@ -38,6 +38,7 @@ stages:
           batch_size: 3
           concurrency: 2
           timeout: 5m
+          retry: {attempts: 2, backoff: 1s}
           on_error: skip
       - rename: {text: words, next: after}
       - drop: [after]
@@ -161,3 +162,13 @@ stages:
       uri: ${B}/delete.lance
       compact: {target_rows: 1000, target_bytes: 1MiB}
       cleanup: {older_than: 1h, keep_versions: 2}
+
+  - name: documents
+    read: {uri: "${B}/formats/*.csv", format: files}
+    steps:
+      - with_columns: ["CAST(content AS string) AS text"]
+      - chunk: {column: text, size: 20, overlap: 5}
+    write: {uri: "${B}/documents.lance", blobs: [content]}
+  - name: export
+    read: {uri: "${B}/in/part-{0000..0001}.parquet"}
+    write: {uri: "${B}/export", format: parquet, params: {max_rows_per_group: 4}}

@@ -1,4 +1,4 @@
-"""Turns one Python function into a lanceflow transform. Copy this file beside your script; it needs only pyarrow.
+"""Turns one Python function into a lanceflow transform. A worker puts it on PYTHONPATH; it needs only pyarrow.
 
     from lanceflow_transform import serve
 

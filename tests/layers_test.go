@@ -28,7 +28,7 @@ var layers = []string{
 	`dataset|pipeline`,
 	`lanceio`,
 	`expr`,
-	`internal/foundation`,
+	`internal/foundation|python`,
 	`internal/testkit`,
 }
 

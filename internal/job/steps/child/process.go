@@ -59,6 +59,11 @@ func start(program Program, env []string, log *slog.Logger, running *sync.WaitGr
 	cmd.Dir = program.Dir
 	// Unbuffered, a Python child need not remember to flush, and its stray prints show at once.
 	cmd.Env = append(append(cmd.Environ(), "PYTHONUNBUFFERED=1"), env...)
+	if path, err := pythonPath(); err != nil {
+		log.Warn("A Python script needs its own copy of lanceflow_transform.py, since neither the cache nor the temporary folder can be written", "error", err)
+	} else {
+		cmd.Env = append(cmd.Env, "PYTHONPATH="+path)
+	}
 
 	var ours, theirs [3]*os.File
 	var errs [3]error

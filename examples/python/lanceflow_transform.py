@@ -1,1 +1,0 @@
-../../python/lanceflow_transform.py

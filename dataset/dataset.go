@@ -190,6 +190,14 @@ func (d *Dataset) Partitions() []arrow.Field { return slices.Clone(d.partitions)
 // Hidden files are not among them.
 func (d *Dataset) Ignored() []string { return slices.Clone(d.ignored) }
 
+// BlobColumns names the columns of a Lance dataset that hold blobs, and so are read as references.
+func (d *Dataset) BlobColumns() []string {
+	if d.origin.table == nil {
+		return nil
+	}
+	return d.origin.table.BlobColumns()
+}
+
 // IsEmpty reports whether this is a list of files without any.
 func (d *Dataset) IsEmpty() bool { return d.origin.table == nil && len(d.members) == 0 }
 

@@ -154,6 +154,10 @@ stages:
 	w.run(job(embeddings, "2"))
 	requireColumns(map[string][]string{"ask_error": {"cut off", "answered 400", null, "cut off"}})
 
+	strict := w.fails(strings.Replace(job(embeddings, "200"), "error_column: embed_error, ", "", 1))
+	require.Contains(t, strict, "too large to process")
+	require.NotContains(t, strict, "is made again", "a retry cannot shorten a text")
+
 	require.Contains(t, w.fails(job(chat, "200")), "answered 501")
 	require.Regexp(t, regexp.QuoteMeta(`transform "ask": params.prompt has {txt}`), w.fails(strings.Replace(job(embeddings, "200"), "{text}", "{txt}", 1)))
 }

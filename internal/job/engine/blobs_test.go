@@ -189,3 +189,28 @@ func TestExternalBlobsAreReadWithinTheWorkersLimits(t *testing.T) {
 	r.run()
 	require.Equal(t, []string{"1 null", "2 a*3"}, c.blobs("out.lance", "file"))
 }
+
+func TestCopyingOnlyReferencesIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	c.listing(1, "a", 3)
+	c.job("'read': {'uri': '~/a', 'format': 'files'}, 'write': {'uri': '~/t.lance', 'blobs': ['content']}").run()
+	const bytes = "'steps': [{'with_columns': ['read_blob(content) AS content']}], "
+	for stage, want := range map[string]string{
+		"'write': {'uri': '~/1.lance'}": "add blobs: [content] to write",
+		"'steps': [{'rename': {'content': 'data'}}], 'write': {'uri': '~/2', 'format': 'parquet'}": "read_blob(data) AS data",
+		"'write': {'uri': '~/3.lance', 'blobs': ['content']}":                                      "",
+		"'write': {'uri': '~/4.lance', 'assets': {'columns': ['content'], 'layout': 'blobs'}}":     "",
+		"'write': {'uri': '~/t.lance', 'mode': 'append'}":                                          "",
+		"'write': {'uri': '~/t.lance', 'mode': {'merge': {'key': ['path']}}}":                      "",
+		bytes + "'write': {'uri': '~/5.parquet', 'format': 'parquet'}":                             "it is a folder of Parquet files",
+	} {
+		warnings := c.job("'read': {'uri': '~/t.lance'}, " + stage).run()[0].Warnings
+		if want == "" {
+			require.Empty(t, warnings, stage)
+		} else {
+			require.Len(t, warnings, 1, stage)
+			require.Contains(t, warnings[0], want)
+		}
+	}
+}

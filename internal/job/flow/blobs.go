@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -76,6 +78,31 @@ func checkBlobs(write pipeline.Write, target *arrow.Schema) error {
 		}
 	}
 	return nil
+}
+
+// referenceWarnings names the source's blobs that would be stored as mere references, which its clean-up can break.
+func (d *Draft) referenceWarnings(stored *arrow.Schema) (warnings []string) {
+	if d.Dataset == nil || d.Rows == nil || stored == nil {
+		return nil
+	}
+	write := d.Stage.Write
+	for _, source := range d.Dataset.BlobColumns() {
+		name := source
+		for _, step := range d.Stage.Steps {
+			name = cmp.Or(step.Rename[name], name)
+		}
+		fields, found := stored.FieldsByName(name)
+		isAsset := write.Assets != nil && slices.Contains(write.Assets.Columns, name)
+		if !found || isAsset || !d.Rows.HasField(name) || blobs.IsMarked(fields[0]) || !arrow.TypeEqual(fields[0].Type, blobs.ReferenceType) {
+			continue
+		}
+		advice := fmt.Sprintf("add blobs: [%s] to write", name)
+		if write.Format != pipeline.FormatLance {
+			advice = fmt.Sprintf(`add the step with_columns: ["read_blob(%s) AS %[1]s"]`, name)
+		}
+		warnings = append(warnings, fmt.Sprintf("column %q is stored as references to the source's blobs, which its clean-up can remove; to copy the bytes, %s", name, advice))
+	}
+	return warnings
 }
 
 // pathWriter turns the text in blob columns into references to whole files, which Lance's writer streams.

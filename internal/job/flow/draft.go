@@ -90,6 +90,7 @@ func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *ki
 	}
 	plan := work.(interface{ Flow() *Plan }).Flow()
 	plan.warnOfName()
+	plan.Warnings = append(plan.Warnings, d.referenceWarnings(stored)...)
 	if result.Preview.Output = stored; request.Awaited != nil {
 		result.After, err = plan.forecast(ctx, stored)
 	}
@@ -105,8 +106,14 @@ func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *ki
 
 func (p *Plan) warnOfName() {
 	extension := strings.ToLower(path.Ext(p.Stage.Write.URI))
-	if slices.Contains([]string{".parquet", ".pq", ".csv", ".jsonl", ".arrow", ".feather"}, extension) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("the target's name ends in %s, but it is a folder in Lance's format", extension))
+	isParquet, what := extension == ".parquet" || extension == ".pq", "in Lance's format"
+	if p.Stage.Write.Format == pipeline.FormatParquet {
+		what = "of Parquet files"
+	} else if isParquet {
+		what += "; format: parquet exports"
+	}
+	if isParquet || slices.Contains([]string{".csv", ".jsonl", ".arrow", ".feather"}, extension) {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("the target's name ends in %s, but it is a folder %s", extension, what))
 	}
 }
 

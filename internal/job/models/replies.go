@@ -46,6 +46,10 @@ func (c *client) refused(path string, response *http.Response, body []byte) erro
 		return transform.RetryAfter(err, wait)
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return rejection{badRow("%w", err)}
+	case http.StatusInternalServerError:
+		if strings.Contains(problem.message, "too large to process") { // llama.cpp, of an overlong input
+			return rejection{badRow("%w", err)}
+		}
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return hopeless("%w (%s)", err, c.keyAdvice())
 	case http.StatusNotFound, http.StatusMethodNotAllowed:
@@ -61,7 +65,7 @@ func (c *client) refused(path string, response *http.Response, body []byte) erro
 	if status/100 == 3 {
 		return hopeless("%s/%s answered %d, and redirects are not followed, so that rows and the key go only to base_url", c.shown, path, status)
 	}
-	return err // llama.cpp answers 500 to an overlong input, so this may yet be one row's fault
+	return err // this may yet be one row's fault
 }
 
 func (c *client) keyAdvice() string {

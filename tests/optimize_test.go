@@ -15,7 +15,7 @@ func TestOptimize(t *testing.T) {
 	db.Do(t, "scalar_index", uri, nil, map[string]any{"name": "id"})
 	db.Do(t, "delete", uri, nil, map[string]any{"where": "id = 3"})
 	require.Contains(t, w.lanceflow("inspect", "data.lance"), "4 fragments to rewrite, with 1 deleted row")
-	require.Contains(t, w.lanceflow("optimize", "data.lance", "--dry-run", "--keep-versions", "2"), "Maintenance: 4 fragments into 1, without 1 deleted row; 4 versions to remove (")
+	require.Contains(t, w.lanceflow("optimize", "data.lance", "--dry-run", "--keep-versions", "2"), "Maintenance: 4 fragments into 1, without 1 deleted row; 4 versions to be removed (")
 	require.Empty(t, w.glob("data.lance/_jobs"))
 
 	require.Contains(t, w.lanceflow("optimize", "data.lance", "--older-than", "0s"), "optimize: 4 fragments into 1, without 1 deleted row; 7 versions removed (")

@@ -161,6 +161,7 @@ stages:
     maintain:
       uri: ${B}/delete.lance
       compact: {target_rows: 1000, target_bytes: 1MiB}
+      indexes: [{column: id, type: btree, name: by_id}]
       cleanup: {older_than: 1h, keep_versions: 2}
 
   - name: documents

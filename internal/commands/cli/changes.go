@@ -67,8 +67,19 @@ func describeStaleness(rows kind.Staleness) string {
 	return line + " (" + strings.Join(causes, ", ") + ")"
 }
 
-func describeMaintenance(m pipeline.Maintenance, removed string) string {
+// describeMaintenance takes "to be " for work that is due.
+func describeMaintenance(m pipeline.Maintenance, tense string) string {
 	var parts []string
+	for _, index := range m.Indexes {
+		part := fmt.Sprintf("index %s %s%s", index.Name, tense, index.Action)
+		if index.RowsIndexed+index.RowsLeftOut > 0 {
+			part += " with " + count(index.RowsIndexed, "row")
+		}
+		if index.RowsLeftOut > 0 {
+			part += fmt.Sprintf(", leaving out %s without a usable vector", humanize.Comma(index.RowsLeftOut))
+		}
+		parts = append(parts, part)
+	}
 	if m.FragmentsRemoved > 0 {
 		parts = append(parts, fmt.Sprintf("%s into %s, without %s", count(m.FragmentsRemoved, "fragment"), humanize.Comma(int64(m.FragmentsAdded)), count(m.RowsPurged, "deleted row")))
 	}
@@ -76,7 +87,7 @@ func describeMaintenance(m pipeline.Maintenance, removed string) string {
 		parts = append(parts, count(m.GroupsLeft, "group")+" left for next time, having been changed meanwhile")
 	}
 	if m.FilesRemoved > 0 {
-		parts = append(parts, fmt.Sprintf("%s %s (%s, %s)", count(m.VersionsRemoved, "version"), removed, count(m.FilesRemoved, "file"), humanize.Bytes(uint64(m.BytesRemoved))))
+		parts = append(parts, fmt.Sprintf("%s %sremoved (%s, %s)", count(m.VersionsRemoved, "version"), tense, count(m.FilesRemoved, "file"), humanize.Bytes(uint64(m.BytesRemoved))))
 	}
 	return cmp.Or(strings.Join(parts, "; "), "nothing is due")
 }
@@ -84,7 +95,7 @@ func describeMaintenance(m pipeline.Maintenance, removed string) string {
 // describeChanges sums up what a sync, a merge, a delete, a refresh or a maintain stage did, and is "" for other modes.
 func describeChanges(mode pipeline.ModeKind, result pipeline.StageResult) string {
 	if result.Maintenance != nil {
-		return describeMaintenance(*result.Maintenance, "removed")
+		return describeMaintenance(*result.Maintenance, "")
 	} else if mode == definition.Refresh {
 		line := fmt.Sprintf("rows: %s computed, %s reused", humanize.Comma(result.RowsRead), humanize.Comma(result.RowsReused))
 		if result.RowsPending > 0 {

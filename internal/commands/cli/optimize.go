@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"math"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -13,6 +15,7 @@ import (
 type optimize struct {
 	run
 	compact                      pipeline.Compact
+	indexes                      []pipeline.Index
 	olderThan                    pipeline.Duration
 	keepVersions                 int
 	noCompact, noCleanup, dryRun bool
@@ -22,7 +25,7 @@ func newOptimizeCommand() *cobra.Command {
 	var o optimize
 	command := &cobra.Command{
 		Use:   "optimize URI",
-		Short: "Compact a dataset and remove its old versions, as far as that is due",
+		Short: "Compact and index a dataset and remove its old versions, as far as that is due",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			file, err := o.pipeline(command, args[0])
@@ -42,13 +45,14 @@ func newOptimizeCommand() *cobra.Command {
 		o.compact.TargetBytes = pipeline.Size(min(bytes, math.MaxInt64))
 		return err
 	})
+	flags.Func("index", "build an index, or bring it up to date: `COLUMN=TYPE[,METRIC]`; may be repeated", o.addIndex)
 	flags.Func("older-than", "remove only versions older than this `DURATION` (default 7d, or 0s with --keep-versions)", func(text string) error { return o.olderThan.UnmarshalText([]byte(text)) })
 	flags.IntVar(&o.keepVersions, "keep-versions", 0, "spare the latest `N` versions")
-	flags.BoolVar(&o.noCompact, "no-compact", false, "only remove old versions")
-	flags.BoolVar(&o.noCleanup, "no-cleanup", false, "only compact")
+	flags.BoolVar(&o.noCompact, "no-compact", false, "do not compact")
+	flags.BoolVar(&o.noCleanup, "no-cleanup", false, "remove no old versions")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "say what is due, and change nothing")
 	for flag, others := range map[string][]string{
-		"no-compact": {"target-rows", "target-bytes", "no-cleanup"}, "no-cleanup": {"older-than", "keep-versions"}, "dry-run": {"fresh", "detach", "ui"},
+		"no-compact": {"target-rows", "target-bytes"}, "no-cleanup": {"older-than", "keep-versions"}, "dry-run": {"fresh", "detach", "ui"},
 	} {
 		for _, other := range others {
 			command.MarkFlagsMutuallyExclusive(flag, other)
@@ -57,8 +61,19 @@ func newOptimizeCommand() *cobra.Command {
 	return command
 }
 
+func (o *optimize) addIndex(text string) error {
+	at := strings.LastIndex(text, "=")
+	if at < 0 {
+		return errors.New("give a column and a type, as in vector=ivf_pq,cosine or path=btree")
+	}
+	index := pipeline.Index{Column: text[:at]}
+	index.Type, index.Metric, _ = strings.Cut(text[at+1:], ",")
+	o.indexes = append(o.indexes, index)
+	return nil
+}
+
 func (o *optimize) pipeline(command *cobra.Command, uri string) (_ *pipeline.File, err error) {
-	maintain := &pipeline.Maintain{}
+	maintain := &pipeline.Maintain{Indexes: o.indexes}
 	if maintain.URI, err = absolute(uri); err != nil {
 		return nil, err
 	}

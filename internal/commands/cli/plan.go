@@ -160,7 +160,7 @@ func (s plannedStage) print(out io.Writer) {
 	if s.Refresh != nil {
 		fmt.Fprintf(out, "  Rows%s: %s\n", when, describeStaleness(*s.Refresh))
 	} else if s.Maintenance != nil {
-		fmt.Fprintf(out, "  Maintenance%s: %s\n", when, describeMaintenance(*s.Maintenance, "to remove"))
+		fmt.Fprintf(out, "  Maintenance%s: %s\n", when, describeMaintenance(*s.Maintenance, "to be "))
 	}
 	printWarnings(out, s.Warnings)
 }

@@ -72,6 +72,7 @@ func (r *Report) String() string {
 	r.printPartitions(p)
 	r.printFragments(p)
 	if r.Lance != nil {
+		r.printIndexes(p)
 		r.printHistory(p)
 		r.Due.print(p)
 	}

@@ -38,6 +38,7 @@ type Lance struct {
 	Bases          []Base            `json:"bases,omitempty"`
 	Tags           map[string]uint64 `json:"tags"`
 	Versions       []Version         `json:"versions"`
+	Indexes        []Index           `json:"indexes"`
 	Due            Due               `json:"maintenance_due"`
 }
 
@@ -172,6 +173,7 @@ func (r *Report) addLance(ctx context.Context, options dataset.Options) error {
 		r.Tags = map[string]uint64{}
 	}
 	r.findDue(table)
+	r.findIndexes(ctx, table)
 	return err
 }
 

@@ -25,7 +25,7 @@ func (c checker) maintain(stage pipeline.Stage) {
 	c = c.at("maintain")
 	c.require(reflect.ValueOf(stage.Read).IsZero() && stage.Steps == nil && reflect.DeepEqual(stage.Write, bare.Write), "stands in place of read, steps and write")
 	c.at("uri").uri(maintain.URI)
-	c.require(maintain.Compact != nil || maintain.Cleanup != nil, "has nothing to do; add compact: {} or cleanup: {}")
+	c.require(maintain.Compact != nil || len(maintain.Indexes) > 0 || maintain.Cleanup != nil, "has nothing to do; add compact: {}, indexes or cleanup: {}")
 	if maintain.Compact != nil {
 		c.at("compact.target_rows").require(maintain.Compact.TargetRows <= math.MaxUint32, "a fragment holds at most %d rows", uint32(math.MaxUint32))
 	}

@@ -41,8 +41,6 @@ type Options struct {
 	Allocator memory.Allocator
 	// Sidecars take the larger Blob V2 values, and allow references. Without them, blobs are given as bytes and lie in the file.
 	Sidecars *blobcolumn.Sidecars
-	// GlobalBuffers follow the first, which is the schema.
-	GlobalBuffers [][]byte
 }
 
 // Summary describes a finished file for a manifest.
@@ -102,7 +100,6 @@ func New(w io.Writer, s *schema.Schema, options Options) (*Writer, error) {
 		pageBytes:        int(min(cmp.Or(options.PageBytes, defaultPageBytes), maxPageBytes, (maxBuffered+1)/2)),
 		maxBufferedBytes: int(maxBuffered),
 		sidecars:         options.Sidecars,
-		globalBuffers:    options.GlobalBuffers,
 		out:              page.NewOutput(w),
 		arena:            &arena{mem: cmp.Or(options.Allocator, arrowx.Pool)},
 	}
@@ -118,6 +115,9 @@ func Check(s *schema.Schema, version schema.Version) error {
 	_, err := New(io.Discard, s, Options{Version: version})
 	return err
 }
+
+// SetGlobalBuffers gives those that follow the first, which is the schema.
+func (w *Writer) SetGlobalBuffers(buffers [][]byte) { w.globalBuffers = buffers }
 
 // Write adds a batch, whose columns have the schema's order and types.
 func (w *Writer) Write(batch arrow.RecordBatch) error {

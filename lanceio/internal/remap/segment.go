@@ -123,11 +123,12 @@ func translateFile(ctx context.Context, store storage.Store, from storage.Info, 
 		return 0, err
 	}
 	defer copied.Abort()
-	encoder, err := filewrite.New(copied, file.Schema(), filewrite.Options{Version: file.Version(), GlobalBuffers: buffers})
+	encoder, err := filewrite.New(copied, file.Schema(), filewrite.Options{Version: file.Version()})
 	if err != nil {
 		return 0, err
 	}
 	defer encoder.Abort()
+	encoder.SetGlobalBuffers(buffers)
 	for err == nil && rows.Next() {
 		err = moves.writeTranslated(encoder, rows.RecordBatch(), column)
 	}

@@ -931,15 +931,18 @@ type Index struct {
 	Uuid   *Index_UUID `protobuf:"bytes,1,opt,name=uuid,proto3" json:"uuid,omitempty"`
 	Fields []int32     `protobuf:"varint,2,rep,packed,name=fields,proto3" json:"fields,omitempty"`
 	Name   string      `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The version that it was built from.
+	ReadVersion uint64 `protobuf:"varint,4,opt,name=read_version,json=readVersion,proto3" json:"read_version,omitempty"`
 	// A Roaring bitmap of the fragments that the index answers for.
 	Fragments []byte         `protobuf:"bytes,5,opt,name=fragments,proto3" json:"fragments,omitempty"`
 	Details   *Index_Details `protobuf:"bytes,6,opt,name=details,proto3" json:"details,omitempty"`
 	// That of the layout of the index's files.
-	IndexVersion  *int32        `protobuf:"varint,7,opt,name=index_version,json=indexVersion,proto3,oneof" json:"index_version,omitempty"`
-	BaseId        *uint32       `protobuf:"varint,9,opt,name=base_id,json=baseId,proto3,oneof" json:"base_id,omitempty"`
-	Files         []*Index_File `protobuf:"bytes,10,rep,name=files,proto3" json:"files,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	IndexVersion    *int32        `protobuf:"varint,7,opt,name=index_version,json=indexVersion,proto3,oneof" json:"index_version,omitempty"`
+	CreatedAtMillis *uint64       `protobuf:"varint,8,opt,name=created_at_millis,json=createdAtMillis,proto3,oneof" json:"created_at_millis,omitempty"`
+	BaseId          *uint32       `protobuf:"varint,9,opt,name=base_id,json=baseId,proto3,oneof" json:"base_id,omitempty"`
+	Files           []*Index_File `protobuf:"bytes,10,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Index) Reset() {
@@ -993,6 +996,13 @@ func (x *Index) GetName() string {
 	return ""
 }
 
+func (x *Index) GetReadVersion() uint64 {
+	if x != nil {
+		return x.ReadVersion
+	}
+	return 0
+}
+
 func (x *Index) GetFragments() []byte {
 	if x != nil {
 		return x.Fragments
@@ -1010,6 +1020,13 @@ func (x *Index) GetDetails() *Index_Details {
 func (x *Index) GetIndexVersion() int32 {
 	if x != nil && x.IndexVersion != nil {
 		return *x.IndexVersion
+	}
+	return 0
+}
+
+func (x *Index) GetCreatedAtMillis() uint64 {
+	if x != nil && x.CreatedAtMillis != nil {
+		return *x.CreatedAtMillis
 	}
 	return 0
 }
@@ -1274,15 +1291,17 @@ const file_tablepb_lanceflow_manifest_proto_rawDesc = "" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\"@\n" +
 	"\fIndexSection\x120\n" +
-	"\aindexes\x18\x01 \x03(\v2\x16.lanceflow.table.IndexR\aindexes\"\xdf\x03\n" +
+	"\aindexes\x18\x01 \x03(\v2\x16.lanceflow.table.IndexR\aindexes\"\xc9\x04\n" +
 	"\x05Index\x12/\n" +
 	"\x04uuid\x18\x01 \x01(\v2\x1b.lanceflow.table.Index.UUIDR\x04uuid\x12\x16\n" +
 	"\x06fields\x18\x02 \x03(\x05R\x06fields\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12!\n" +
+	"\fread_version\x18\x04 \x01(\x04R\vreadVersion\x12\x1c\n" +
 	"\tfragments\x18\x05 \x01(\fR\tfragments\x128\n" +
 	"\adetails\x18\x06 \x01(\v2\x1e.lanceflow.table.Index.DetailsR\adetails\x12(\n" +
-	"\rindex_version\x18\a \x01(\x05H\x00R\findexVersion\x88\x01\x01\x12\x1c\n" +
-	"\abase_id\x18\t \x01(\rH\x01R\x06baseId\x88\x01\x01\x121\n" +
+	"\rindex_version\x18\a \x01(\x05H\x00R\findexVersion\x88\x01\x01\x12/\n" +
+	"\x11created_at_millis\x18\b \x01(\x04H\x01R\x0fcreatedAtMillis\x88\x01\x01\x12\x1c\n" +
+	"\abase_id\x18\t \x01(\rH\x02R\x06baseId\x88\x01\x01\x121\n" +
 	"\x05files\x18\n" +
 	" \x03(\v2\x1b.lanceflow.table.Index.FileR\x05files\x1a\x1c\n" +
 	"\x04UUID\x12\x14\n" +
@@ -1293,7 +1312,8 @@ const file_tablepb_lanceflow_manifest_proto_rawDesc = "" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04sizeB\x10\n" +
-	"\x0e_index_versionB\n" +
+	"\x0e_index_versionB\x14\n" +
+	"\x12_created_at_millisB\n" +
 	"\n" +
 	"\b_base_idB9Z7github.com/lanceflow/lanceflow/lanceio/internal/tablepbb\x06proto3"
 

@@ -2,7 +2,6 @@ package maintain
 
 import (
 	"context"
-	"errors"
 
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
@@ -24,14 +23,18 @@ func (p *plan) ExplainGap(_ context.Context, _ []kind.Unit, onlyFiles bool, gap 
 // Sum implements [kind.Plan].
 func (p *plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 	err := p.Plan.Sum(claim, receipts)
-	claim.Result.Shards, claim.Result.ShardsReused = p.Groups, p.GroupsReused
+	claim.Result.Shards, claim.Result.ShardsReused = p.Tasks, p.TasksReused
 	return err
 }
 
 // Commit implements [kind.Plan].
 func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, units []kind.Unit, receipts []kind.Receipt, properties map[string]string) (kind.Landed, error) {
-	done := &pipeline.Maintenance{}
-	landed := kind.Landed{Version: p.Version, Maintenance: done}
+	indexed, err := p.commitIndexes(ctx, stage, units, receipts, properties)
+	if err != nil {
+		return kind.Landed{}, explain(err)
+	}
+	done := &pipeline.Maintenance{Indexes: indexWork(indexed.Indexes)}
+	landed := kind.Landed{Version: indexed.Version, Committed: indexed.Committed, Warnings: indexed.Warnings, Maintenance: done}
 	var groups []lanceio.RewrittenGroup
 	for i, stored := range receipts {
 		r := stored.(*receipt)
@@ -41,12 +44,12 @@ func (p *plan) Commit(ctx context.Context, stage *ledger.Stage, units []kind.Uni
 	}
 	if p.Compaction != nil {
 		result, err := p.Compaction.Commit(ctx, ledger.TransactionUUID(stage.ID()), groups, properties)
-		if errors.Is(err, lanceio.ErrNotFound) {
-			return landed, protocol.PlanOutdated.Errorf("%v", err)
-		} else if err != nil {
-			return landed, lancetarget.ExplainRepeatable(err)
+		if err != nil {
+			return landed, explain(err)
 		}
-		landed.Version, landed.Committed, landed.Warnings = result.Version, result.Committed, result.Warnings
+		if landed.Warnings = append(landed.Warnings, result.Warnings...); result.Committed || !landed.Committed {
+			landed.Version, landed.Committed = result.Version, result.Committed
+		}
 		done.FragmentsRemoved, done.FragmentsAdded, done.RowsPurged, done.GroupsLeft = result.FragmentsRemoved, result.FragmentsAdded, result.RowsPurged, result.GroupsLeft
 	}
 	if p.Stage.Maintain.Cleanup == nil {

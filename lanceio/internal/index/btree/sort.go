@@ -1,0 +1,123 @@
+package btree
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/lanceflow/lanceflow/lanceio/internal/index/indexfile"
+)
+
+// entry is a value's key, and its row's id. For a text, it has its place in the [Sorter] instead.
+type entry struct{ key, id uint64 }
+
+// Sorter makes sorted runs in memory.
+type Sorter struct {
+	order
+	entries, spare []entry
+	nulls, keys    []uint64
+	texts          []labelled
+	textBytes      int64
+}
+
+type labelled struct {
+	text string
+	id   uint64
+}
+
+// NewSorter makes room for so many rows.
+func NewSorter(t arrow.DataType, rows int64) *Sorter {
+	return &Sorter{order: orderOf(t), entries: make([]entry, 0, rows)}
+}
+
+// Add copies values, with their rows' ids.
+func (s *Sorter) Add(values arrow.Array, ids []uint64) {
+	s.keys = s.appendKeys(s.keys[:0], values)
+	text, hasNulls := textsOf(values), values.NullN() > 0
+	for row, id := range ids {
+		switch {
+		case hasNulls && values.IsNull(row):
+			s.nulls = append(s.nulls, id)
+		case text == nil:
+			s.entries = append(s.entries, entry{s.keys[row], id})
+		default:
+			value := strings.Clone(text.Value(row))
+			s.entries = append(s.entries, entry{s.keys[row], uint64(len(s.texts))})
+			s.texts, s.textBytes = append(s.texts, labelled{value, id}), s.textBytes+int64(len(value))+24
+		}
+	}
+}
+
+func textsOf(values arrow.Array) texts {
+	text, _ := values.(texts)
+	return text
+}
+
+// Bytes is about the memory that its rows take to sort.
+func (s *Sorter) Bytes() int64 { return int64(32*len(s.entries)+8*len(s.nulls)) + s.textBytes }
+
+// Flush writes the rows as a run, and starts afresh.
+func (s *Sorter) Flush(ctx context.Context, to indexfile.Files) (indexfile.Written, error) {
+	w, err := newWriter(ctx, to, s.order, s.Bytes())
+	if err != nil {
+		return indexfile.Written{}, err
+	}
+	defer w.data.Abort()
+	for _, id := range s.nulls {
+		w.addNull(id)
+	}
+	s.sortKeys()
+	if s.width == 0 {
+		s.sortTies()
+	}
+	for _, e := range s.entries {
+		if s.width == 0 {
+			w.add(e.key, s.texts[e.id].text, s.texts[e.id].id)
+		} else {
+			w.add(e.key, "", e.id)
+		}
+	}
+	s.entries, s.nulls, s.texts, s.textBytes = s.entries[:0], nil, nil, 0
+	return w.close(ctx)
+}
+
+// sortKeys is a radix sort, which passes over the bits that all keys share.
+func (s *Sorter) sortKeys() {
+	const bits, mask = 11, 1<<11 - 1
+	var differing uint64
+	for _, e := range s.entries {
+		differing |= e.key ^ s.entries[0].key
+	}
+	s.spare = slices.Grow(s.spare[:0], len(s.entries))[:len(s.entries)]
+	for shift := 0; shift < 64; shift += bits {
+		if differing>>shift&mask == 0 {
+			continue
+		}
+		var places [mask + 2]int
+		for _, e := range s.entries {
+			places[e.key>>shift&mask+1]++
+		}
+		for digit := range mask {
+			places[digit+1] += places[digit]
+		}
+		for _, e := range s.entries {
+			place := &places[e.key>>shift&mask]
+			s.spare[*place] = e
+			*place++
+		}
+		s.entries, s.spare = s.spare, s.entries
+	}
+}
+
+func (s *Sorter) sortTies() {
+	for rest := s.entries; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n].key == rest[0].key {
+			n++
+		}
+		slices.SortFunc(rest[:n], func(a, b entry) int { return strings.Compare(s.texts[a.id].text, s.texts[b.id].text) })
+		rest = rest[n:]
+	}
+}

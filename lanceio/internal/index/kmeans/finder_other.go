@@ -1,0 +1,5 @@
+//go:build !amd64 || purego
+
+package kmeans
+
+func (*Finder) nearestFast(Vectors, []Match) (done int) { return 0 }

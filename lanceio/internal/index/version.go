@@ -1,0 +1,168 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/google/uuid"
+
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/lanceio/internal/index/indexfile"
+	"github.com/lanceflow/lanceflow/lanceio/internal/index/ivf"
+	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
+	"github.com/lanceflow/lanceflow/lanceio/internal/table"
+	"github.com/lanceflow/lanceflow/lanceio/internal/tablepb"
+)
+
+// anyVector is the type of a vector index whose files have not told more.
+const anyVector = "vector"
+
+// Version is the one of a table from which indexes are built.
+type Version struct {
+	Table    *table.Table
+	Manifest *manifest.Manifest
+}
+
+func idOf(segment *tablepb.Index) string {
+	id, _ := uuid.FromBytes(segment.Uuid.GetValue()) // a wrong one names no folder
+	return id.String()
+}
+
+// typeOf goes by a segment's record alone.
+func typeOf(segment *tablepb.Index) string {
+	url := segment.Details.GetTypeUrl()
+	name := strings.ToLower(strings.TrimSuffix(url[strings.LastIndex(url, ".")+1:], "IndexDetails"))
+	if name == "inverted" {
+		return "full_text"
+	}
+	return cmp.Or(name, "unknown")
+}
+
+func named(section *tablepb.IndexSection, name string) []*tablepb.Index {
+	return slices.DeleteFunc(slices.Clone(section.Indexes), func(segment *tablepb.Index) bool { return segment.Name != name })
+}
+
+func (v Version) files(prefix string) indexfile.Files {
+	version, _ := v.Manifest.StorageVersion() // planning has checked it
+	return indexfile.Files{Store: v.Table.Store, Prefix: prefix, Version: version}
+}
+
+func (v Version) segmentFiles(id string) indexfile.Files {
+	return v.files(manifest.IndexesDir + "/" + id + "/")
+}
+
+// covered returns the fragments that segments answer for.
+func (v Version) covered(segments ...*tablepb.Index) *roaring.Bitmap {
+	covered := roaring.New()
+	for _, segment := range segments {
+		if some := manifest.Coverage(segment); some != nil {
+			covered.Or(some)
+		}
+	}
+	covered.And(v.fragments())
+	return covered
+}
+
+func (v Version) fragments() *roaring.Bitmap {
+	all := roaring.New()
+	for _, f := range v.Manifest.Fragments {
+		all.Add(uint32(f.Id))
+	}
+	return all
+}
+
+func (v Version) rowsIn(fragments *roaring.Bitmap) (live, physical int64) {
+	for id := range roaring.Values(fragments) {
+		f := v.Manifest.Fragment(uint64(id))
+		live, physical = live+manifest.LiveRows(f), physical+int64(f.PhysicalRows)
+	}
+	return live, physical
+}
+
+// liveIDs returns those by which an index knows the live rows of some fragments.
+func (v Version) liveIDs(ctx context.Context, fragments *roaring.Bitmap) (*roaring64.Bitmap, error) {
+	live := roaring64.New()
+	var ids []uint64
+	for id := range roaring.Values(fragments) {
+		f := v.Manifest.Fragment(uint64(id))
+		deleted, err := v.Table.Deletions(ctx, v.Manifest, f)
+		if err != nil {
+			return nil, v.Table.ExplainMissing(ctx, v.Manifest, err)
+		}
+		ids = ids[:0]
+		first := f.Id << 32
+		if v.Manifest.HasStableRowIDs() {
+			first = 0
+		}
+		for offset := range roaring.Values(roaring.Flip(deleted, 0, f.PhysicalRows)) {
+			ids = append(ids, first|uint64(offset))
+		}
+		if v.Manifest.HasStableRowIDs() {
+			stable, err := v.Table.RowIDs(ctx, f)
+			if err != nil {
+				return nil, err
+			}
+			stable.Lookup(ids)
+		}
+		live.AddMany(ids)
+	}
+	return live, nil
+}
+
+// Info has the fields of lanceio.Index.
+type Info struct {
+	Name, Type, Metric         string
+	Columns                    []string
+	Segments                   int
+	RowsCovered, RowsUncovered int64
+}
+
+// List describes every index but Lance's own records.
+func (v Version) List(ctx context.Context) (all []Info, _ error) {
+	section, err := v.Manifest.ParseIndexes()
+	if err != nil {
+		return nil, err
+	}
+	for _, first := range section.Indexes {
+		segments := named(section, first.Name)
+		if first != segments[0] || strings.HasPrefix(first.Name, "__lance") {
+			continue
+		}
+		info := Info{Name: first.Name, Segments: len(segments)}
+		if info.Type, info.Metric, err = v.kindOf(ctx, first); err != nil {
+			return nil, err
+		}
+		for field := range v.Manifest.Schema.All() {
+			if slices.Contains(first.Fields, field.ID) {
+				info.Columns = append(info.Columns, field.Name)
+			}
+		}
+		info.RowsCovered, _ = v.rowsIn(v.covered(segments...))
+		info.RowsUncovered = v.Manifest.LiveRows() - info.RowsCovered
+		all = append(all, info)
+	}
+	return all, nil
+}
+
+// kindOf returns a segment's type and, for vectors, its metric.
+func (v Version) kindOf(ctx context.Context, segment *tablepb.Index) (kind, metric string, _ error) {
+	if kind = typeOf(segment); kind != anyVector || segment.BaseId != nil {
+		return kind, "", nil
+	}
+	heading, err := ivf.ReadHeading(ctx, v.segmentFiles(idOf(segment)))
+	return cmp.Or(heading.Type, kind), heading.Metric, unlessUnreadable(err)
+}
+
+// unlessUnreadable drops an error that says that a segment is gone, damaged or in a layout that we do not know.
+func unlessUnreadable(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || failure.BadInput.Is(err) || failure.Unsupported.Is(err) {
+		return nil
+	}
+	return err
+}

@@ -17,6 +17,7 @@ from chart import draw
 from endpoint import CASES, Case, use_of_limit
 from files import FILES, Documents
 from freshness import Month, costs
+from indexes import BTREE, FLAT, PQ, Build, Vectors
 from jobs import HERE, INGEST_EVENTS, JOBS, Bench, Job, script
 from measure import Command, Cost, measure, median
 
@@ -176,6 +177,25 @@ def endpoint(bench: Bench, options: Options) -> None:
     table("Limit | Used, while calling | Used, over the whole run | Refusals | CPU, s", map(row, CASES))
 
 
+def indexes(bench: Bench, options: Options) -> None:
+    vectors, rows = Vectors(bench, max(round(100_000 * options.scale), 1000), 128), []
+    for index in PQ, FLAT, PQ | {"metric": "cosine"}, PQ | {"metric": "dot"}, BTREE:
+        build = Build(bench, Table(bench).original if index is BTREE else vectors.table, index)
+        a, b = in_turn(options.runs, build.job, lanceflow=build.lanceflow, lancedb=build.lancedb).values()
+        searches = [] if index is BTREE else [build.search(side, vectors) for side in ("lanceflow", "lancedb")]
+        quality = [f"{ours:.3f} / {theirs:.3f}" for ours, theirs in zip(*searches, strict=True)] or ["", ""]
+        rows.append((build.job.name, versus(a.cpu, b.cpu), versus(a.wall, b.wall), versus(a.memory, b.memory, 0), *quality))
+    print("\nEach cell is lanceflow / LanceDB, and how many times less lanceflow needs.")
+    table("Index | CPU, s | Wall, s | Peak memory, MiB | Recall at 10 | A query's CPU, ms", rows)
+
+
+def index_growth(bench: Bench, options: Options) -> None:
+    vectors = Vectors(bench, max(round(1_000_000 * options.scale), 1000), 768)
+    builds = [Build(bench, vectors.table, {"column": "vector", "type": kind}) for kind in ("ivf_pq", "ivf_sq", "ivf_flat")]
+    builds.append(Build(bench, Table(replace(bench, copies=10)).original, BTREE))
+    cost_table("Index", {build.job.name: in_turn(options.runs, build.job, large=build.lanceflow)["large"] for build in builds})
+
+
 def s3(bench: Bench, options: Options) -> None:
     """The server and the proxy that delays and counts requests are the tests' own, so this part is in Go."""
     command = ["go", "test", "./bench", "-run=^$", "-bench=S3", "-benchtime=1x", f"-count={options.runs}", "-timeout=1h"]
@@ -184,7 +204,9 @@ def s3(bench: Bench, options: Options) -> None:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, files, endpoint, s3)
+    for suite in (
+        compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, files, endpoint, indexes, index_growth, s3
+    )
 }
 
 

@@ -119,10 +119,14 @@ func (c *changing) version() uint64 {
 }
 
 // read returns what LanceDB finds, in its order.
-func (c *changing) read(args map[string]any) (rows []row) {
+func (c *changing) read(args map[string]any) []row {
 	c.t.Helper()
 	table, err := c.db.Read("dump", c.uri, args)
 	require.NoError(c.t, err)
+	return c.rowsOf(table)
+}
+
+func (c *changing) rowsOf(table arrow.Table) (rows []row) {
 	for range table.NumRows() {
 		rows = append(rows, row{})
 	}

@@ -53,7 +53,7 @@ var conformanceCases = map[string]conformanceCase{
 	"delete":   {[]string{ingestWithAssets}, jobOf(deleteByModel), func(s site) { s.requireDataset(2, idRange(5, 30)) }},
 	"refresh":  {[]string{ingestWithAssets}, jobOf(strings.Replace(splitBackfill, "'add_columns'", "{'add_columns': {'refresh': true}}", 1)), site.requireBackfilled},
 	"blobs":    {nil, blobsJob, site.requireBlobsIngested},
-	"maintain": {[]string{ingestStage("create")}, jobOf("'maintain': {'uri': '~/out.lance', 'compact': {}}"), func(s site) { s.requireDataset(2, idRange(0, 30)) }},
+	"maintain": {[]string{ingestStage("create")}, jobOf("'maintain': {'uri': '~/out.lance', 'compact': {}, 'indexes': [{'column': 'id', 'type': 'btree'}]}"), func(s site) { s.requireDataset(4, idRange(0, 30)) }},
 	"counting": {nil, countingJob, site.requireCounted},
 	"all in one job": {nil, jobOf(ingestWithAssets, splitBackfill, exportFiles), func(s site) {
 		s.requireBackfilled()

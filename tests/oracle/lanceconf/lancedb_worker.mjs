@@ -37,6 +37,7 @@ const operations = {
   label_index: (t, r) => t.createIndex(Index.labelList(), r.name),
   text_index: (t, r) => t.createIndex(Index.fts(), r.name),
   pq_index: (t, r) => t.createIndex(Index.ivfPq("l2", 2, 2), r.name),
+  ivf_index: (t, r) => t.createIndex(Index[r.type === "ivf_pq" ? "ivfPq" : "ivfFlat"](r.metric, r.partitions, r.sub_vectors), r.name),
   hnsw_index: (t, r) => t.createIndex(Index.hnswSq("l2", 2), r.name),
   unindexed_rows: async (t, r) => {
     const stats = await Promise.all((await t.listIndices()).map(async (/** @type {any} */ i) => [i.name, (await t.indexStats(i.name)).numUnindexedRows]));
@@ -73,17 +74,22 @@ const operations = {
     const query = t.query().nearestTo(Float32Array.from(r.vector));
     query.column(r.name);
     query.limit(r.limit ?? 10);
+    if (r.where) query.onlyIf(r.where);
+    if (r.metric) query.distanceType(r.metric);
+    if (r.refine) query.refineFactor(r.refine);
+    if (r.probes) query.nprobes(r.probes);
     if (r.bypass_index) query.bypassVectorIndex();
     await writeRows(query, r);
   },
   indexes: async (t, r) => writeFileSync(r.out, JSON.stringify((await t.listIndices()).map((/** @type {any} */ i) => i.name))),
 };
 
-/** Writes the schema to 0.arrow and each batch to 1.arrow, 2.arrow, ... under r.out.
+/** Writes the schema to 0.arrow and each batch to 1.arrow, 2.arrow, ... under r.out, and the query's plan to r.plan.
  * @param {any} query @param {Request} r */
 async function writeRows(query, r) {
   if (r.columns) query.selectColumns(r.columns);
   if (r.row_ids) query.withRowId();
+  if (r.plan) writeFileSync(r.plan, await query.explainPlan(true));
   writeFileSync(join(r.out, "0.arrow"), await query.outputSchema());
   const batches = await query.execute();
   for (let n = 1, ipc; (ipc = await batches.next()); n++) writeFileSync(join(r.out, `${n}.arrow`), ipc);

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
@@ -25,7 +27,7 @@ const (
 type chaosJob struct {
 	stages        []string
 	versionBefore int
-	// shardOf returns the shard in which a stage shows the probe a row.
+	// shardOf returns the shard in which a stage shows the probe a row. It is nil if hashes decide that.
 	shardOf func(stage, id int) int
 	// verify runs once out.lance has been downloaded, and gets its rows.
 	verify func(results []pipeline.StageResult, table arrow.Table)
@@ -153,6 +155,42 @@ func changesJob(c *chaos) chaosJob {
 				}
 				fragmentOf[id] = places[address>>32]
 			}
+		},
+	}
+}
+
+// upkeepJob refreshes a column of an official table, compacts the table and indexes it.
+func upkeepJob(c *chaos) chaosJob {
+	t, db, uri, total := c.t, oracle.LanceDB(c.t), c.path("out.lance"), 4*fileRows
+	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "v", Type: arrow.FixedSizeListOf(2, arrow.PrimitiveTypes.Float32)}}, nil)
+	for first, op := 0, "create"; first < total; first, op = first+fileRows, "append" {
+		var lines []string
+		for id := first; id < first+fileRows; id++ {
+			lines = append(lines, fmt.Sprintf(`{"id": %[1]d, "v": [%[1]d, 0]}`, id))
+		}
+		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(lines, ",")+"]"))
+		require.NoError(t, err)
+		db.Do(t, op, uri, []arrow.RecordBatch{batch}, map[string]any{"stable_row_ids": c.seed%2 == 0})
+	}
+	c.upload(c.store, "out.lance")
+	c.remove("out.lance")
+	return chaosJob{
+		versionBefore: total / fileRows,
+		stages: []string{
+			fmt.Sprintf(`name: refresh, read: {uri: "%[1]s/out.lance", target_shard_rows: 10},
+      steps: [{map: {transform: probe, inputs: [id], outputs: [{name: doubled, type: int64}], batch_size: 4, params: {delay: 0.02}}}],
+      write: {uri: "%[1]s/out.lance", columns: [doubled], mode: {add_columns: {refresh: true}}}`, c.root),
+			fmt.Sprintf(`name: compact, maintain: {uri: "%s/out.lance", compact: {target_rows: 21}}`, c.root),
+			fmt.Sprintf(`name: index, maintain: {uri: "%s/out.lance", indexes: [{column: v, type: ivf_flat, partitions: 2}, {column: doubled, type: btree}]}`, c.root),
+		},
+		verify: func(results []pipeline.StageResult, table arrow.Table) {
+			require.EqualValues(t, total, table.NumRows())
+			requireColumn(t, table, "doubled", doubled)
+			require.ElementsMatch(t, []string{"v_idx", "doubled_idx"}, db.Indexes(t, uri))
+			require.Len(t, c.glob("out.lance/_indices/*"), 2)
+			near, err := db.Read("search", uri, map[string]any{"name": "v", "vector": []float32{17.2, 0}, "limit": 3, "where": "doubled > 33"})
+			require.NoError(t, err)
+			require.Equal(t, []string{"17", "18", "19"}, column(t, near, "id"))
 		},
 	}
 }

@@ -31,7 +31,7 @@ func TestChaos(t *testing.T) {
 	t.Parallel()
 	s3 := s3test.Start(t)
 	bucket := s3.Bucket(t)
-	for name, prepare := range map[string]func(*chaos) chaosJob{"backfill": backfillJob, "changes": changesJob} {
+	for name, prepare := range map[string]func(*chaos) chaosJob{"backfill": backfillJob, "changes": changesJob, "upkeep": upkeepJob} {
 		for seed := *chaosSeed; seed < *chaosSeed+uint64(*chaosRuns); seed++ {
 			t.Run(fmt.Sprint(name, "-", seed), func(t *testing.T) {
 				t.Parallel()
@@ -246,6 +246,10 @@ func (c *chaos) verify(results []pipeline.StageResult) {
 	attempts := c.tracker.attempts()
 	for shown, times := range c.seen() {
 		stage, id := shown/stageIDs, shown%stageIDs
-		require.LessOrEqual(t, times, attempts[stage][c.job.shardOf(stage, id)], "a finished shard was computed again: stage %d, id %d", stage, id)
+		allowed := slices.Max(attempts[stage])
+		if c.job.shardOf != nil {
+			allowed = attempts[stage][c.job.shardOf(stage, id)]
+		}
+		require.LessOrEqual(t, times, allowed, "a finished shard was computed again: stage %d, id %d", stage, id)
 	}
 }

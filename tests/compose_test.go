@@ -110,14 +110,14 @@ func TestComposeTopology(t *testing.T) {
 
 // upload copies a folder of the workspace to the same place in a store.
 func (w *workspace) upload(store storage.Store, folder string) {
-	for _, path := range w.glob(folder + "/*") {
+	for _, path := range filesBelow(w.t, w.path(folder)) {
 		data, err := os.ReadFile(path)
 		require.NoError(w.t, err)
-		require.NoError(w.t, storage.Put(w.t.Context(), store, folder+"/"+filepath.Base(path), data))
+		require.NoError(w.t, storage.Put(w.t.Context(), store, folder+strings.TrimPrefix(path, w.path(folder)), data))
 	}
 }
 
-// download is the reverse of upload, at any depth.
+// download is the reverse of upload.
 func (w *workspace) download(store storage.Store, folder string) {
 	objects, err := storage.Walk(w.t.Context(), store, folder)
 	require.NoError(w.t, err)

@@ -25,8 +25,15 @@ func TestOptimize(t *testing.T) {
 	require.Len(t, w.glob("data.lance/data/*"), 1)
 	require.NotContains(t, w.lanceflow("inspect", "data.lance"), "Due")
 
+	db.Do(t, "append", uri, rows(40, 42), nil)
+	require.Regexp(t, `id_idx +id +btree +1 +2\n`, w.lanceflow("inspect", "data.lance"))
+	indexing := []string{"optimize", "data.lance", "--no-compact", "--index", "id=btree", "--index", "text=btree"}
+	require.Contains(t, w.lanceflow(append(indexing, "--dry-run")...), "index id_idx to be extended with 2 rows; index text_idx to be built with 41 rows")
+	require.Contains(t, w.lanceflow(indexing...), "index id_idx extended with 2 rows; index text_idx built with 41 rows")
+	require.Contains(t, w.start("optimize", "data.lance", "--index", "text=fts").exits(1).stderr.String(), "only official Lance builds fts indexes")
+
 	idle := w.run("name: job\nstages: [{maintain: {uri: data.lance, compact: {}, cleanup: {older_than: 7d}}}]")[0]
-	require.Equal(t, []any{false, uint64(8), 0}, []any{idle.Committed, idle.Version, idle.Shards})
+	require.Equal(t, []any{false, uint64(10), 0}, []any{idle.Committed, idle.Version, idle.Shards})
 	w.start("optimize", "data.lance", "--no-cleanup", "--older-than", "1d").exits(2)
 	w.start("optimize", "data.lance", "--target-rows", "-1").exits(2)
 	w.start("optimize", "absent.lance").exits(1)

@@ -20,13 +20,16 @@ import (
 func TestDemoRunsTwice(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
-	require.Contains(t, w.lanceflow("demo"), "caption_len")
-	require.Contains(t, w.lanceflow("demo"), "version 4")
+	const afterEdit = `again.\ningest: files: 0 added, 1 changed, 0 removed, 49 unchanged;.*\nlabel: rows: 1 computed, .*\nmaintain: index subject_idx extended`
+	require.Regexp(t, `(?s)50,000 computed, 0 reused.*`+afterEdit, w.lanceflow("demo"))
+	w.write("lanceflow-demo/photos/00.csv", "id,caption\n0,a user made edit")
+	require.Regexp(t, `(?s)1,000 deleted.*`+afterEdit, w.lanceflow("demo"))
+
 	table := official(t, w.path("lanceflow-demo", "photos.lance"))
-	require.Greater(t, table.NumRows(), int64(1000))
-	lengths := column(t, table, "caption_len")
+	require.EqualValues(t, 49_003, table.NumRows())
+	subjects := column(t, table, "subject")
 	for i, caption := range column(t, table, "caption") {
-		require.Equal(t, fmt.Sprint(len([]rune(caption))), lengths[i])
+		require.Equal(t, strings.Fields(caption)[3], subjects[i])
 	}
 
 	w.write("mine/pipeline.yaml", "name: mine")

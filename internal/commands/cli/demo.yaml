@@ -1,24 +1,19 @@
-# Edit this file and run it with: lanceflow run pipeline.yaml
+# Edit this file, or those in photos/, and run it with: lanceflow run pipeline.yaml
 name: demo
 stages:
-  - name: ingest
-    read:
-      uri: photos/                 # Parquet files in Hive folders; those of 2024 are never opened
-      filter: "year >= 2025 AND score > 0.2"
-      target_shard_rows: 10000
-    write:
-      uri: photos.lance
-      mode: overwrite
+  - name: ingest                   # reads only the files that have changed
+    read: {uri: photos/}
+    write: {uri: photos.lance, mode: sync}
 
-  - name: enrich                   # adds two columns, and rewrites nothing
-    read:
-      uri: photos.lance
-      columns: [caption, score]
+  - name: label                    # computes only captions that it has not seen; a map step would call your model
+    read: {uri: photos.lance}
     steps:
-      - with_columns:
-          - "length(caption) AS caption_len"
-          - "CASE WHEN score > 0.8 THEN 'keep' ELSE 'review' END AS verdict"
-    write:
+      - with_columns: ["regexp_extract(caption, '^a \\w+ \\w+ (\\w+)') AS subject"]
+    write: {uri: photos.lance, columns: [subject], mode: {add_columns: {refresh: true}}}
+
+  - name: maintain                 # does only what is due
+    maintain:
       uri: photos.lance
-      columns: [caption_len, verdict]
-      mode: add_columns
+      compact: {}
+      indexes: [{column: subject, type: btree}]
+      cleanup: {older_than: 7d}

@@ -6,33 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 )
 
 //go:embed demo.yaml
 var demoPipeline []byte
 
 const (
-	demoFilesPerYear = 2
-	demoRowsPerFile  = 10_000
-	demoDimensions   = 8
+	demoFiles       = 50
+	demoRowsPerFile = 1000
 )
 
-var demoSchema = arrow.NewSchema([]arrow.Field{
-	{Name: "id", Type: arrow.PrimitiveTypes.Int64},
-	{Name: "caption", Type: arrow.BinaryTypes.String},
-	{Name: "score", Type: arrow.PrimitiveTypes.Float64},
-	{Name: "embedding", Type: arrow.FixedSizeListOf(demoDimensions, arrow.PrimitiveTypes.Float32)},
-}, nil)
+// demoWords has as many combinations as the demo has rows, so that no two captions are equal.
+var demoWords = [][]string{
+	{"small", "large", "wooden", "broken", "painted", "rusty", "tall", "narrow", "distant", "shiny"},
+	{"red", "green", "blue", "yellow", "white", "black", "grey", "brown", "pink", "purple"},
+	{"boat", "bicycle", "lighthouse", "kite", "door", "tractor", "bench", "tent", "bridge", "train"},
+	{"by a café", "on a hill", "by the sea", "in a field", "in a town", "by a lake", "in a wood", "on a farm", "by a road", "in a park"},
+	{"at dawn", "at noon", "at dusk", "at night", "in the rain"},
+}
 
-// writeDemo fills dir and returns the path of the pipeline file. It replaces nothing that it did not make.
+// writeDemo adds what dir lacks, and returns the path of the pipeline file. It replaces no file.
 func writeDemo(dir string) (string, error) {
 	path := filepath.Join(dir, "pipeline.yaml")
 	switch existing, err := os.ReadFile(path); {
@@ -45,50 +40,52 @@ func writeDemo(dir string) (string, error) {
 	case !bytes.Equal(existing, demoPipeline):
 		return "", fmt.Errorf("%s is not the demo's, or has been edited; run it with lanceflow run, or give the demo another folder", path)
 	}
-	if err := writeWithFolders(path, demoPipeline); err != nil {
+	if err := writeIfAbsent(path, demoPipeline); err != nil {
 		return "", err
 	}
-	rng := rand.New(rand.NewPCG(1, 1))
-	for file := range 3 * demoFilesPerYear {
-		data, err := demoPhotos(rng, int64(file*demoRowsPerFile))
-		if err != nil {
-			return "", err
+	for file := range demoFiles {
+		data := []byte("id,caption\n")
+		for row := range demoRowsPerFile {
+			id := file*demoRowsPerFile + row
+			data = fmt.Appendf(data, "%d,%s\n", id, demoCaption(id))
 		}
-		name := fmt.Sprintf("year=%d/part-%d.parquet", 2024+file/demoFilesPerYear, file%demoFilesPerYear)
-		if err := writeWithFolders(filepath.Join(dir, "photos", name), data); err != nil {
+		if err := writeIfAbsent(demoFile(dir, file), data); err != nil {
 			return "", err
 		}
 	}
 	return path, nil
 }
 
-func writeWithFolders(path string, data []byte) error {
+func demoFile(dir string, file int) string {
+	return filepath.Join(dir, "photos", fmt.Sprintf("%02d.csv", file))
+}
+
+func demoCaption(id int) string {
+	caption := "a"
+	for _, words := range demoWords {
+		caption += " " + words[id%len(words)]
+		id /= len(words)
+	}
+	return caption
+}
+
+// addDemoRow appends a row with a new caption to the last file, and returns its id.
+func addDemoRow(path string) (int, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	data = bytes.TrimRight(data, "\r\n")
+	id := (demoFiles-1)*demoRowsPerFile + bytes.Count(data, []byte("\n"))
+	return id, os.WriteFile(path, fmt.Appendf(data, "\n%d,a new orange balloon with the number %[1]d\n", id), 0o666)
+}
+
+func writeIfAbsent(path string, data []byte) error {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	return os.WriteFile(path, data, 0o666)
-}
-
-func demoPhotos(rng *rand.Rand, firstID int64) ([]byte, error) {
-	pick := func(words ...string) string { return words[rng.IntN(len(words))] }
-	rows := array.NewRecordBuilder(memory.DefaultAllocator, demoSchema)
-	defer rows.Release()
-	for id := firstID; id < firstID+demoRowsPerFile; id++ {
-		rows.Field(0).(*array.Int64Builder).Append(id)
-		rows.Field(1).(*array.StringBuilder).Append(fmt.Sprintf("a %s %s %s", pick("red", "small", "wooden", "broken"),
-			pick("boat", "bicycle", "lighthouse", "kite"), pick("at dawn", "in the rain", "by a café", "on a hill")))
-		rows.Field(2).(*array.Float64Builder).Append(float64(rng.IntN(1000)) / 1000)
-		embeddings := rows.Field(3).(*array.FixedSizeListBuilder)
-		embeddings.Append(true)
-		for range demoDimensions {
-			embeddings.ValueBuilder().(*array.Float32Builder).Append(rng.Float32())
-		}
-	}
-	batch := rows.NewRecordBatch()
-	defer batch.Release()
-	table := array.NewTableFromRecords(demoSchema, []arrow.RecordBatch{batch})
-	defer table.Release()
-	var file bytes.Buffer
-	err := pqarrow.WriteTable(table, &file, demoRowsPerFile/2, nil, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()))
-	return file.Bytes(), err
 }

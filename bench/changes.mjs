@@ -13,6 +13,10 @@ if (job === "merge") {
   await table.mergeInsert(["id"]).whenMatchedUpdateAll().whenNotMatchedInsertAll().execute(readFileSync(argument));
 } else if (job === "delete") {
   await table.delete(argument);
+} else if (job === "add-columns") {
+  await table.addColumns([{ name: "text_len", valueSql: "length(text)" }]);
+} else if (job === "scan") {
+  for (const batches = await table.query().execute(); await batches.next(); );
 } else if (job === "compact") {
   await table.optimize();
 } else {

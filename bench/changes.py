@@ -1,4 +1,4 @@
-"""Jobs that change a table: a merge, a delete and a compaction beside LanceDB's, and a sync of many small files."""
+"""Jobs on an existing table, beside LanceDB, and a sync of many small files."""
 
 import json
 import os
@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jobs import HERE, Bench, Job, script
+from jobs import HERE, Bench, Job, add_length, script
 from measure import Command, Cost, measure, warm
 
 MERGE, DELETE, SYNC = Job("merge", "events"), Job("delete", "events"), Job("sync", "inbox")
 COMPACT, PURGE = Job("compact", "events"), Job("compact after that delete", "events")
+ADD_COLUMNS, SCAN = Job("add-columns", "events"), Job("scan", "events")
 DOOMED = "id % 5 = 0"
 KEYS_PER_COPY = 1 << 32
 FILES_PER_FOLDER = 1000
@@ -56,6 +57,10 @@ class Table:
 
     def lanceflow(self, job: Job) -> Cost:
         target = self.copy("lanceflow")
+        if job == SCAN:
+            return measure(self.bench.cat(target), keep_output=False)[0]
+        if job == ADD_COLUMNS:
+            return self.bench.run_stage(add_length(target))
         if job == DELETE:
             return self.delete(target)
         if job in (COMPACT, PURGE):

@@ -1,4 +1,4 @@
-"""The six jobs, and how lanceflow, pylance and cp each do one."""
+"""The jobs that load and read a table, and how lanceflow, pylance and cp each do one."""
 
 import json
 import os
@@ -20,6 +20,12 @@ class Job:
     inputs: str
     # The job starts from each side's own result of ingest-events.
     reads_lance: bool = False
+    # Both sides start from pylance's.
+    reads_official: bool = False
+
+    @property
+    def is_scan(self) -> bool:
+        return self.name.startswith("scan")
 
 
 INGEST_EVENTS = Job("ingest-events", "events")
@@ -30,11 +36,20 @@ JOBS = [
     Job("filter-events", "events"),
     Job("add-columns", "events", reads_lance=True),
     Job("scan", "events", reads_lance=True),
+    Job("scan-official", "events", reads_lance=True, reads_official=True),
 ]
 
 
 def script(name: str, *args: str | Path) -> list[str | Path]:
     return [sys.executable, HERE / name, *args]
+
+
+def add_length(table: Path) -> dict[str, Any]:
+    return {
+        "read": {"uri": table, "columns": ["text"]},
+        "steps": [{"with_columns": ["length(text) AS text_len"]}],
+        "write": {"uri": table, "columns": ["text_len"], "mode": "add_columns"},
+    }
 
 
 @dataclass
@@ -69,9 +84,10 @@ class Bench:
         """Return a job's input, cached, and a vacant place for its output, with the disk idle."""
         source, target = self.inputs(job.inputs), self.output(side, job)
         if job.reads_lance:
-            source = self.output(side, INGEST_EVENTS)
+            writer = "pylance" if job.reads_official else side
+            source = self.output(writer, INGEST_EVENTS)
             if not source.exists():
-                getattr(self, side)(INGEST_EVENTS)
+                getattr(self, writer)(INGEST_EVENTS)
         warm(source)
         shutil.rmtree(target, ignore_errors=True)
         os.sync()
@@ -95,27 +111,23 @@ class Bench:
 
     def lanceflow(self, job: Job) -> Cost:
         source, target = self.prepare("lanceflow", job)
-        if job.name == "scan":
+        if job.is_scan:
             return measure(self.cat(source), keep_output=False)[0]
         stage: dict[str, Any] = {"read": {"uri": source}, "write": {"uri": target, "params": {"data_storage_version": "2.1"}}}
         if job.name == "filter-events":
             stage["read"] |= {"columns": ["id", "ts", "amount", "text"], "filter": "year = 2025 AND month >= 7 AND amount > 100"}
         elif job.name == "add-columns":
             shutil.copytree(source, target, copy_function=os.link)
-            stage = {
-                "read": {"uri": target, "columns": ["text"]},
-                "steps": [{"with_columns": ["length(text) AS text_len"]}],
-                "write": {"uri": target, "columns": ["text_len"], "mode": "add_columns"},
-            }
+            stage = add_length(target)
         cost = self.run_stage(stage)
         cost.size = size_of(target) - (size_of(source) if job.reads_lance else 0)
         return cost
 
     def pylance(self, job: Job) -> Cost:
         source, target = self.prepare("pylance", job)
-        cost, printed = measure(script("baseline.py", job.name, source, target))
+        cost, printed = measure(script("baseline.py", job.name.removesuffix("-official"), source, target))
         inner, flushing = json.loads(printed), 0.0
-        if job.name != "scan":
+        if not job.is_scan:
             flushing = flush(target)
             cost.size = size_of(target) - (size_of(source) if job.reads_lance else 0)
         cost.wall, cost.inner_wall, cost.inner_cpu = cost.wall + flushing, inner["wall_s"] + flushing, inner["cpu_s"]
@@ -131,8 +143,8 @@ class Bench:
 
     def check(self, job: Job) -> None:
         """Require that official Lance finds the same rows in both sides' results."""
-        if job.name != "scan":
+        if not job.is_scan:
             measure(script("same_rows.py", self.output("pylance", job), self.output("lanceflow", job)))
             return
-        with subprocess.Popen(self.cat(self.output("lanceflow", INGEST_EVENTS)), stdout=subprocess.PIPE) as cat:
+        with subprocess.Popen(self.cat(self.prepare("lanceflow", job)[0]), stdout=subprocess.PIPE) as cat:
             subprocess.run(script("same_rows.py", self.output("pylance", INGEST_EVENTS), "-"), stdin=cat.stdout, check=True)

@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from changes import COMPACT, DELETE, MERGE, PURGE, SYNC, Inbox, Table
+from changes import ADD_COLUMNS, COMPACT, DELETE, MERGE, PURGE, SCAN, SYNC, Inbox, Table
 from chart import draw
 from endpoint import CASES, Case, use_of_limit
 from files import FILES, Documents
@@ -122,9 +122,9 @@ def cost_table(title: str, costs: dict[str, Cost]) -> None:
     table(f"{title} | CPU, s | Wall, s | Peak memory, MiB", rows)
 
 
-def merge(bench: Bench, options: Options) -> None:
+def changes(bench: Bench, options: Options) -> None:
     events, rows = Table(bench), []
-    for job in MERGE, DELETE, COMPACT, PURGE:
+    for job in ADD_COLUMNS, SCAN, MERGE, DELETE, COMPACT, PURGE:
         a, b = in_turn(options.runs, job, lanceflow=events.lanceflow, lancedb=events.lancedb).values()
         events.check()
         rows.append((job.name, versus(a.cpu, b.cpu), versus(a.wall, b.wall), versus(a.memory, b.memory, 0)))
@@ -132,7 +132,7 @@ def merge(bench: Bench, options: Options) -> None:
     table("Job | CPU, s | Wall, s | Peak memory, MiB", rows)
 
 
-def merge_growth(bench: Bench, options: Options) -> None:
+def change_growth(bench: Bench, options: Options) -> None:
     events = Table(replace(bench, copies=10))
     cost_table("Job", {job.name: in_turn(options.runs, job, large=events.lanceflow)["large"] for job in (MERGE, DELETE, COMPACT)})
 
@@ -205,7 +205,7 @@ def s3(bench: Bench, options: Options) -> None:
 SUITES = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
-        compare, growth, reads, transform, shard, merge, merge_growth, sync, month, refresh, files, endpoint, indexes, index_growth, s3
+        compare, growth, reads, transform, shard, changes, change_growth, sync, month, refresh, files, endpoint, indexes, index_growth, s3
     )
 }
 

@@ -1,6 +1,9 @@
 package layout
 
 import (
+	"cmp"
+	"encoding/binary"
+	"slices"
 	"sort"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/filepb"
@@ -142,7 +145,39 @@ func (z *fullZip) Decode(rows fetch.Range, limit int64) (int64, error) {
 		z.fixed(values, data, int(n))
 		return n, z.structure.apply(levels{n: int(n)}, int(n))
 	}
+	if z.codes != nil && z.structure.maxRep == 0 && z.controlBytes <= 1 && z.width == 4 {
+		return n, z.unzipText(data, int(n))
+	}
 	return z.unzip(data, n, values.Size()+room)
+}
+
+// unzipText is [fullZip.unzip] for FSST strings outside lists, as official Lance writes a column with a few long ones.
+func (z *fullZip) unzipText(data []byte, rows int) error {
+	z.codes.Reset()
+	values, codes, end := z.leaf.values(), z.codes.Reserve(len(data)), 0
+	ends := values.ExtendOffsets(rows)
+	z.def = slices.Grow(z.def[:0], rows)[:rows]
+	for row := range ends {
+		if z.def[row] = 0; z.controlBytes > 0 && len(data) > 0 {
+			z.def[row], data = uint16(data[0]), data[1:]
+		}
+		if z.def[row] == 0 {
+			if len(data) < 4 || int(binary.LittleEndian.Uint32(data)) > len(data)-4 {
+				return errRows
+			}
+			size := copy(codes[end:], data[4:][:binary.LittleEndian.Uint32(data)])
+			end, data = end+size, data[4+size:]
+		}
+		ends[row] = int64(end)
+	}
+	if len(data) > 0 {
+		return errRows
+	}
+	entries := levels{def: z.def, n: rows}
+	if err := cmp.Or(z.text.Append(values, codes[:end], ends), z.structure.check(entries)); err != nil {
+		return err
+	}
+	return z.structure.apply(entries, rows)
 }
 
 // unzip appends the rows in data. It stops at an earlier row once the values have grown to limit bytes.

@@ -3,6 +3,7 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -27,8 +28,8 @@ func (o origin) fetch(ctx context.Context, files []input, mem memory.Allocator) 
 	content := arrowx.NewDirtyBuffer(mem, int(offsets[len(files)]))
 	defer content.Release()
 
-	workers := remoteFetches
-	if o.locator.IsLocal(files[0].URI) {
+	workers, isLocal := remoteFetches, o.locator.IsLocal(files[0].URI)
+	if isLocal {
 		workers = localFetches
 	}
 	var (
@@ -39,12 +40,17 @@ func (o origin) fetch(ctx context.Context, files []input, mem memory.Allocator) 
 	)
 	for range min(workers, len(files)) {
 		group.Go(func() {
+			folder := lastFolder{origin: o}
+			defer func() { folder.local.Close() }()
 			for !hasFailed.Load() {
 				i := int(taken.Add(1)) - 1
 				if i >= len(files) {
 					return
 				}
-				if errs[i] = o.readWhole(ctx, files[i], content.Bytes()[offsets[i]:offsets[i+1]]); errs[i] != nil {
+				if into := content.Bytes()[offsets[i]:offsets[i+1]]; !isLocal || !folder.read(ctx, files[i], into) {
+					errs[i] = o.readWhole(ctx, files[i], into)
+				}
+				if errs[i] != nil {
 					hasFailed.Store(true)
 				}
 			}
@@ -57,6 +63,26 @@ func (o origin) fetch(ctx context.Context, files []input, mem memory.Allocator) 
 	data := array.NewData(arrow.BinaryTypes.LargeBinary, len(files), []*memory.Buffer{nil, offsetBuffer, content}, nil, 0, 0)
 	defer data.Release()
 	return array.MakeFromData(data), nil
+}
+
+// lastFolder keeps the folder of the last local file open, since the next is mostly its neighbour.
+type lastFolder struct {
+	origin
+	path  string
+	local *storage.LocalFolder
+}
+
+// read is a quick [origin.readWhole], to which it leaves whatever goes wrong.
+func (f *lastFolder) read(ctx context.Context, in input, content []byte) bool {
+	path, name := filepath.Split(in.URI)
+	if path != f.path && f.locator.IsLocal(in.URI) {
+		f.local.Close()
+		f.path, f.local = path, nil
+		if store, _, err := f.locator.Object(ctx, in.URI); err == nil {
+			f.local = storage.OpenLocalFolder(store)
+		}
+	}
+	return path == f.path && ctx.Err() == nil && f.local.Read(name, content, in.Stamp)
 }
 
 // readWhole fills content, and checks that it is that of the file which was listed.

@@ -133,8 +133,9 @@ func (q *query) readFiles(ctx context.Context, o origin, files []input, mem memo
 	defer batch.Release()
 	output := array.NewRecordBatch(q.output, batch.Columns()[:q.output.NumFields()], batch.NumRows())
 	if q.program == nil {
-		for _, file := range files {
-			rows.uris = append(rows.uris, file.URI)
+		rows.uris = make([]string, len(files))
+		for i := range files {
+			rows.uris[i] = files[i].URI
 		}
 		rows.batch = output
 		return rows, nil
@@ -234,7 +235,7 @@ func (r *Reader) fetchFiles() (err error) {
 		maxBytes = localWindowBytes
 	}
 	maxBytes = format.Lower(maxBytes, s.options.ReadAheadBytes)
-	var files []input
+	files := make([]input, 0, min(maxFiles, int64(len(s.pieces))))
 	var size int64
 	for readsContent := s.query.readsContent(); len(s.pieces) > 0 && int64(len(files)) < maxFiles; s.pieces = s.pieces[1:] {
 		if len(files) > 0 && readsContent && size+s.pieces[0].Size > maxBytes {

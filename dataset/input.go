@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -37,7 +38,7 @@ func (in input) state() string {
 	if in.Path == "" {
 		return in.Stamp
 	}
-	return fmt.Sprintf("%s-%x-%x", in.Stamp, strings.Count(in.Path, "/"), in.Modified/1e6)
+	return in.Stamp + "-" + strconv.FormatInt(int64(strings.Count(in.Path, "/")), 16) + "-" + strconv.FormatInt(in.Modified/1e6, 16)
 }
 
 // origin is what it takes to open an input.

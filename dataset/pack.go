@@ -93,7 +93,7 @@ func (p *planner) findRuns(units []unit) []run {
 	}
 	kept := map[position]Shard{}
 	for _, shard := range p.Keep {
-		if pieces := shard.data.Pieces; len(pieces) > 0 {
+		if pieces, _ := shard.pieces(); len(pieces) > 0 { // a damaged one is not kept
 			kept[position{pieces[0].key(), pieces[0].extent().Start}] = shard
 		}
 	}
@@ -127,7 +127,8 @@ func (p *planner) findRuns(units []unit) []run {
 // match returns how many leading units make up exactly the kept shard, or 0.
 func (p *planner) match(units []unit, kept Shard) int {
 	length := 0
-	for _, piece := range kept.data.Pieces {
+	pieces, _ := kept.pieces() // findRuns has read them
+	for _, piece := range pieces {
 		for length < len(units) && units[length].file.key() == piece.key() && units[length].End <= piece.extent().End {
 			length++
 		}
@@ -194,6 +195,9 @@ func fill(units []unit, limit size, maxFiles int) [][]unit {
 
 func (p *planner) shardOf(units []unit) Shard {
 	data := shardData{Partial: units[0].isPartial}
+	if p.origin.format == Files {
+		data.Pieces = make([]piece, 0, len(units))
+	}
 	var passing int64
 	for i, u := range units {
 		if i == 0 || units[i-1].file != u.file {
@@ -206,5 +210,8 @@ func (p *planner) shardOf(units []unit) Shard {
 	}
 	parts, spans := units[0].file.Parts, data.Pieces[0].Spans
 	data.Label = label(data.Pieces, p.origin.format, len(spans) == 1 && spans[0].Start == 0 && spans[0].End == parts[len(parts)-1].End)
+	if p.origin.format == Files {
+		data.Listing, data.Pieces = newListing(data.Pieces), nil
+	}
 	return Shard{data}
 }

@@ -158,7 +158,7 @@ func (p *planner) checkInputs(ctx context.Context, surveys []*survey) error {
 
 // selectUnits returns what might hold matching rows, and the statistics of each file.
 func (p *planner) selectUnits(surveys []*survey) (units []unit, stats []Stats) {
-	stats = make([]Stats, len(surveys))
+	units, stats = make([]unit, 0, len(surveys)), make([]Stats, len(surveys))
 	for i, file := range surveys {
 		var parts []format.Part
 		parts, stats[i] = p.query.selectParts(file)

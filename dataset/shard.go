@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -45,12 +46,24 @@ func (p piece) extent() format.Span {
 type Shard struct{ data shardData }
 
 type shardData struct {
-	Version int     `json:"version"`
-	Label   string  `json:"label"`
-	Prefix  string  `json:"prefix,omitempty"` // of all the pieces' URIs; only in JSON
-	Pieces  []piece `json:"pieces"`
-	Limit   int64   `json:"limit,omitempty"`
-	Partial bool    `json:"partial,omitempty"`
+	Version int      `json:"version"`
+	Label   string   `json:"label"`
+	Prefix  string   `json:"prefix,omitempty"` // of all the pieces' URIs; only in JSON
+	Pieces  []piece  `json:"pieces"`
+	Listing *listing `json:"listing,omitempty"` // in place of pieces that are files as rows
+	Limit   int64    `json:"limit,omitempty"`
+	Partial bool     `json:"partial,omitempty"`
+}
+
+func (s Shard) pieces() ([]piece, error) {
+	if s.data.Listing == nil {
+		return s.data.Pieces, nil
+	}
+	pieces, err := s.data.Listing.pieces()
+	if err != nil {
+		return nil, failure.BadInput.Errorf("shard %q: %w", s.data.Label, err)
+	}
+	return pieces, nil
 }
 
 // Label is a short description for people, such as "part-3.parquet row groups 0-3".
@@ -59,6 +72,9 @@ func (s Shard) Label() string { return s.data.Label }
 // Rows returns the rows that the shard covers, before the filter and [Shard.Limit], or -1 if the format does not say.
 // Deleted rows do not count.
 func (s Shard) Rows() (rows int64) {
+	if s.data.Listing != nil {
+		return s.data.Listing.Files
+	}
 	for _, p := range s.data.Pieces {
 		rows = addRows(rows, p.Rows)
 	}
@@ -70,6 +86,9 @@ func (s Shard) Limit() int64 { return s.data.Limit }
 
 // Bytes returns the stored size of what the shard covers, with all its columns.
 func (s Shard) Bytes() (size int64) {
+	if s.data.Listing != nil {
+		return s.data.Listing.Bytes
+	}
 	for _, p := range s.data.Pieces {
 		size += p.Bytes
 	}
@@ -138,6 +157,9 @@ func (s *Shard) UnmarshalJSON(encoded []byte) error {
 
 // identity is what decides a shard's rows, given its source.
 func (s Shard) identity(ignoreDeletions bool) []byte {
+	if s.data.Listing != nil {
+		return binary.AppendVarint(slices.Clip(s.data.Listing.Digest), s.data.Limit)
+	}
 	pieces := slices.Clone(s.data.Pieces)
 	for i := range pieces {
 		// The stamp covers the size. A fragment's size also grows with columns that are not read.

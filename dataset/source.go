@@ -148,9 +148,13 @@ func (s *Source) Read(ctx context.Context, shard Shard, options ReadOptions) (*R
 			}
 		}
 	}
+	pieces, err := shard.pieces()
+	if err != nil {
+		return nil, err
+	}
 	return newReader(ctx, func(context.Context) (*scan, error) {
 		return &scan{
-			origin: o, query: s.query, pieces: shard.data.Pieces, limit: shard.data.Limit, options: options,
+			origin: o, query: s.query, pieces: pieces, limit: shard.data.Limit, options: options,
 		}, nil
 	}), nil
 }

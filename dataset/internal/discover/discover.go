@@ -107,7 +107,11 @@ func Find(ctx context.Context, uris []string, options Options) (Result, error) {
 		} else if !options.AllowEmpty || slices.ContainsFunc(result.Files, func(f File) bool { return f.mayBeData(options.Format) }) {
 			hasData[origins[i]] = true
 		}
-		files = append(files, result.Files...)
+		if files == nil {
+			files = result.Files
+		} else {
+			files = append(files, result.Files...)
+		}
 	}
 	for i, uri := range uris {
 		if !hasData[i] {
@@ -232,9 +236,11 @@ func (o Options) folder(ctx context.Context, uri string, names []string) (result
 			return result, true, err
 		}
 	}
+	result.Files = slices.Grow(result.Files, len(entries))
+	files := describer{Options: o, base: uri, baseNames: names}
 	for _, entry := range entries {
 		if !entry.IsDir && o.isVisible(path.Base(entry.Key)) {
-			result.Files = append(result.Files, o.file(uri, names, entry, enclosed))
+			result.Files = append(result.Files, files.file(entry, enclosed))
 		}
 	}
 	return result, true, nil
@@ -242,17 +248,41 @@ func (o Options) folder(ctx context.Context, uri string, names []string) (result
 
 // file describes an object whose key is relative to base.
 func (o Options) file(base string, baseNames []string, info storage.Info, how origin) File {
-	below := strings.Split(info.Key, "/")
-	uri := o.join(base, info.Key)
+	return (&describer{Options: o, base: base, baseNames: baseNames}).file(info, how)
+}
+
+// describer is [Options.file] for a run of objects. Neighbours share the names of their folders.
+type describer struct {
+	Options
+	base      string
+	baseNames []string
+
+	dir     string
+	folders []string
+}
+
+func (d *describer) file(info storage.Info, how origin) File {
+	dir, name := path.Split(info.Key)
+	if d.folders == nil || dir != d.dir {
+		below := strings.Split(dir, "/")
+		d.dir, d.folders = dir, slices.Clip(append(slices.Clip(d.baseNames), below[:len(below)-1]...))
+	}
+	uri := d.join(d.base, info.Key)
 	return File{
 		URI: uri, Size: info.Size, ModTime: info.ModTime, Stamp: info.Stamp, Rows: -1,
-		Folders: append(slices.Clip(baseNames), below[:len(below)-1]...), Base: len(baseNames),
-		name: below[len(below)-1], origin: how, order: uri,
+		Folders: d.folders, Base: len(d.baseNames), name: name, origin: how, order: uri,
 	}
 }
 
 // distinct orders files by path, and keeps one of those that several URIs found.
 func distinct(files []File) []File {
+	isDone := true // as a single listing is
+	for i := 1; i < len(files) && isDone; i++ {
+		isDone = files[i-1].URI < files[i].URI && files[i-1].order < files[i].order
+	}
+	if isDone {
+		return files
+	}
 	slices.SortFunc(files, func(a, b File) int {
 		return cmp.Or(strings.Compare(a.URI, b.URI), cmp.Compare(a.origin, b.origin), strings.Compare(a.order, b.order))
 	})

@@ -66,16 +66,22 @@ func choose(files []File, format string, uris string) (Result, error) {
 		if files = slices.DeleteFunc(files, File.isInTable); len(files) == 0 {
 			return Result{}, failure.BadInput.Errorf("no files match %s, apart from those of Lance datasets", uris)
 		}
+		for i := range files {
+			if err := files[i].checkName(); err != nil {
+				return Result{}, err
+			}
+		}
+		return Result{Format: format, Files: files}, nil
 	} else if format == "" {
 		var err error
 		if format, err = guessFormat(files, uris); err != nil {
 			return Result{}, err
 		}
 	}
-	hasFormatsName := format != sourceformat.Files && slices.ContainsFunc(files, func(f File) bool { return sourceformat.OfExtension(f.extension()).Name == format })
+	hasFormatsName := slices.ContainsFunc(files, func(f File) bool { return sourceformat.OfExtension(f.extension()).Name == format })
 	result := Result{Format: format, Files: make([]File, 0, len(files))}
 	for _, file := range files {
-		if format == sourceformat.Files || file.isData(format, hasFormatsName) {
+		if file.isData(format, hasFormatsName) {
 			if err := file.checkName(); err != nil {
 				return Result{}, err
 			}

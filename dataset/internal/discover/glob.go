@@ -63,12 +63,14 @@ func (o Options) glob(ctx context.Context, base string, baseNames, pattern []str
 		entries, err := o.walk(ctx, store, base, dir, isWanted)
 		mu.Lock()
 		defer mu.Unlock()
+		files = slices.Grow(files, len(entries))
+		found := describer{Options: o, base: base, baseNames: baseNames}
 		for _, entry := range entries {
 			switch below := strings.TrimPrefix(entry.Key[len(dir):], "/"); {
 			case rest != "" && rest != "**" && matches(rest, below):
-				files = append(files, o.file(base, baseNames, entry, matched))
+				files = append(files, found.file(entry, matched))
 			case matches(path.Join(rest, "**"), below):
-				files = append(files, o.file(base, baseNames, entry, enclosed))
+				files = append(files, found.file(entry, enclosed))
 			}
 		}
 		return nil, err

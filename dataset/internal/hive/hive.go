@@ -40,6 +40,10 @@ func Parse(files []discover.File, declared []arrow.Field, schema *arrow.Schema) 
 	byFile := make([]*Partition, len(files))
 	var partitions []*Partition
 	for i, file := range files {
+		if i > 0 && file.Base == files[i-1].Base && slices.Equal(file.Folders, files[i-1].Folders) {
+			byFile[i] = byFile[i-1]
+			continue
+		}
 		key := folder{strings.Join(file.Folders, "/"), file.Base}
 		if byFolder[key] == nil {
 			partition, err := parsePath(file, declared)

@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
@@ -55,7 +58,7 @@ func (s localStore) List(ctx context.Context, dir string) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(name)
+	entries, err := statEntries(name)
 	if isAbsent(err) {
 		return nil, nil
 	} else if err != nil {
@@ -63,12 +66,7 @@ func (s localStore) List(ctx context.Context, dir string) ([]Info, error) {
 	}
 	infos := make([]Info, 0, len(entries))
 	for _, entry := range entries {
-		stat, err := entry.Info()
-		if isAbsent(err) {
-			continue // removed since the folder was read
-		} else if err != nil {
-			return nil, localError("list", filepath.Join(name, entry.Name()), err)
-		}
+		stat := entry
 		// A broken link stays in the list as an object: opening it fails, where leaving it out would lose rows.
 		isLink := stat.Mode()&fs.ModeSymlink != 0
 		if isLink {
@@ -85,6 +83,26 @@ func (s localStore) List(ctx context.Context, dir string) ([]Info, error) {
 	return infos, nil
 }
 
+// statEntries returns them by name, without those that were removed meanwhile. It spares each the lookup of the folder's path.
+func statEntries(name string) ([]fs.FileInfo, error) {
+	folder, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	entries, err := folder.Readdir(-1)
+	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries, err
+}
+
+const maxStampBytes = 3 * 18
+
+func appendStamp(stamp []byte, size, modified, changed int64) []byte {
+	stamp = append(strconv.AppendInt(stamp, size, 16), '-')
+	stamp = append(strconv.AppendInt(stamp, modified, 16), '-')
+	return strconv.AppendInt(stamp, changed, 16)
+}
+
 func localInfo(key string, stat fs.FileInfo, isLink bool) Info {
 	info := Info{Key: key, IsDir: stat.IsDir(), IsLink: isLink, ModTime: stat.ModTime()}
 	if info.IsDir {
@@ -94,7 +112,7 @@ func localInfo(key string, stat fs.FileInfo, isLink bool) Info {
 	// The change time exposes a copy that kept its modification time. The inode number
 	// would too, but some network mounts number files differently on each machine.
 	info.Size = stat.Size()
-	info.Stamp = fmt.Sprintf("%x-%x-%x", info.Size, info.ModTime.UnixNano(), changeTime(stat))
+	info.Stamp = string(appendStamp(make([]byte, 0, maxStampBytes), info.Size, info.ModTime.UnixNano(), changeTime(stat)))
 	return info
 }
 

@@ -60,7 +60,9 @@ func Put(ctx context.Context, store Store, key string, data []byte) error {
 func Walk(ctx context.Context, store Store, dir string) ([]Info, error) {
 	objects, flat, err := walkFlat(ctx, store, dir)
 	if !flat {
-		objects, err = walkFolders(ctx, store, dir, nil, nil)
+		var folders [][]Info
+		folders, err = walkFolders(ctx, store, dir, nil, nil)
+		objects = slices.Concat(folders...)
 	}
 	if err != nil {
 		return nil, err
@@ -76,16 +78,18 @@ func walkFlat(ctx context.Context, store Store, dir string) (objects []Info, fla
 	return nil, false, nil
 }
 
-func walkFolders(ctx context.Context, store Store, dir string, ancestors []string, objects []Info) ([]Info, error) {
+// walkFolders adds each run of objects in a listing, so that they are copied only once.
+func walkFolders(ctx context.Context, store Store, dir string, ancestors []string, objects [][]Info) ([][]Info, error) {
 	entries, err := store.List(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range entries {
+	start := 0
+	for i, entry := range entries {
 		if !entry.IsDir {
-			objects = append(objects, entry)
 			continue
 		}
+		objects, start = append(objects, entries[start:i]), i+1
 		if entry.Stamp != "" && slices.Contains(ancestors, entry.Stamp) {
 			return nil, failure.BadInput.Errorf("%s: symbolic links form a loop", store.URI(entry.Key))
 		}
@@ -93,7 +97,7 @@ func walkFolders(ctx context.Context, store Store, dir string, ancestors []strin
 			return nil, err
 		}
 	}
-	return objects, nil
+	return append(objects, entries[start:]), nil
 }
 
 // DeleteAll removes everything below dir, unfinished local files included, and then the emptied folders.

@@ -20,8 +20,8 @@ import (
 const stampBytes = 8
 
 func hashStamp(stamp dataset.Stamp) []byte {
-	sum := sha256.Sum256([]byte(stamp.Name + "\x00" + stamp.State))
-	return sum[:stampBytes]
+	sum := sha256.Sum256(append(append(append(make([]byte, 0, 256), stamp.Name...), 0), stamp.State...))
+	return slices.Clone(sum[:stampBytes])
 }
 
 // stampsOf lists the files that a read block takes in, or the fragments of a Lance dataset with these columns.

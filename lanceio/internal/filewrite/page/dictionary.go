@@ -3,8 +3,11 @@ package page
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
@@ -42,6 +45,9 @@ func (e *Encoder) tryDictionary(c *Column, v *Values, limit int) (indices, dicti
 		c.dictionaryPause = 3
 		return nil, nil
 	}
+	if size > longValueBytes*v.Len && e.hashesExceed(v, limit) {
+		return nil, nil
+	}
 	maxBytes := min(maxDictionaryBytes, int(cmp.Or(hints.dictSizeRatio, 0.5)*float64(size)))
 	numbers, t := scratch[uint32](e, v.Len), &e.interner
 	t.reset()
@@ -61,6 +67,21 @@ func numbersNeedDictionary(v *Values) bool {
 	head := View[uint64](v.Data)[:min(v.Len, dictionarySample)]
 	width, changes := survey(head)
 	return width > 16 && changes > len(head)/16
+}
+
+// longValueBytes is the mean length from which copying values costs much more than hashing them twice.
+const longValueBytes = 256
+
+// hashesExceed proves that there are more than limit distinct values, without copying any.
+func (e *Encoder) hashesExceed(v *Values, limit int) bool {
+	t := &e.interner
+	t.reset()
+	var hash [8]byte
+	for i := 0; i < v.Len && t.Len() <= limit; i++ {
+		binary.LittleEndian.PutUint64(hash[:], xxh3.Hash(v.at(i)))
+		t.Add(hash[:])
+	}
+	return t.Len() > limit
 }
 
 // repeatsEnough tells from a sample whether there may be as few as limit distinct values.

@@ -61,7 +61,7 @@ func TestDocumentsExample(t *testing.T) {
 	uri := w.path("docs.lance")
 	start := func(key string) *process {
 		w.env = []string{"EMBEDDINGS_API_KEY=" + key}
-		return w.start("run", "pipeline.yaml", "--json", "--set", "OUT="+uri, "--set", "URL="+url, "--set", "MODEL=tiny", "--set", "WIDTH=64")
+		return w.start("run", "pipeline.yaml", "--json", "--set", "URL="+url, "--set", "MODEL=tiny", "--set", "WIDTH=64")
 	}
 	run := func() []pipeline.StageResult { return decode[pipeline.Result](start(llamaKey)).Stages }
 	// Each chunk is what LanceDB finds nearest to its own text.

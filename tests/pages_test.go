@@ -1,0 +1,147 @@
+package tests
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
+)
+
+var (
+	fencedBlock = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$")
+	// A command may go on over lines that end in a backslash.
+	prompt = regexp.MustCompile(`(?m)^\$ ((?:.*\\\n)*.*)\n`)
+)
+
+func readPage(t *testing.T, name string) string {
+	text, err := os.ReadFile(filepath.Join(testenv.Root(), name))
+	require.NoError(t, err)
+	return string(text)
+}
+
+// newReader returns a workspace with a copy of the examples, and with lanceflow and the folders of these tools on PATH.
+func newReader(t *testing.T, tools ...string) *workspace {
+	w := newWorkspace(t)
+	for _, name := range strings.Fields(w.startProgram("git", "-C", testenv.Root(), "ls-files", "examples").exits(0).stdout.String()) {
+		w.write(name, readPage(t, name))
+	}
+	binary, err := builtBinary()
+	require.NoError(t, err)
+	require.NoError(t, os.Mkdir(w.path("bin"), 0o777))
+	require.NoError(t, os.Symlink(binary, w.path("bin", "lanceflow")))
+	path := w.path("bin")
+	for _, tool := range tools {
+		path += ":" + filepath.Dir(tool)
+	}
+	w.env = []string{"PATH=" + path + ":" + os.Getenv("PATH")}
+	return w
+}
+
+// follow types the commands of a page's console blocks, and requires the output that the page shows.
+// The page's ports give way to free ones, and each text in changes to the one after it.
+func (w *workspace) follow(page string, changes ...string) {
+	w.t.Helper()
+	freePort := func() string {
+		_, port, _ := net.SplitHostPort(freeAddress(w))
+		return port
+	}
+	temporal, ui := freePort(), freePort()
+	text := strings.NewReplacer(slices.Concat(changes, []string{
+		"lanceflow server &", "lanceflow server --port " + temporal + " --ui-port " + ui + " &", "7233", temporal, "8233", ui, "8081", freePort(),
+	})...).Replace(readPage(w.t, page))
+
+	typed := 0
+	for _, block := range fencedBlock.FindAllStringSubmatch(text, -1) {
+		if block[1] != "console" {
+			continue
+		}
+		shown := prompt.Split(block[2], -1)[1:]
+		for i, command := range prompt.FindAllStringSubmatch(block[2], -1) {
+			w.enter(command[1], shown[i])
+			typed++
+		}
+	}
+	require.Positive(w.t, typed)
+}
+
+// enter runs one command as a shell would, and compares its stdout.
+func (w *workspace) enter(command, shown string) {
+	w.t.Helper()
+	if dir, ok := strings.CutPrefix(command, "cd "); ok {
+		w.dir = w.path(dir)
+		return
+	} else if variable, ok := strings.CutPrefix(command, "export "); ok {
+		w.env = append(w.env, variable)
+		return
+	} else if service, ok := strings.CutSuffix(command, " &"); ok {
+		p := w.startProgram("bash", "-c", "exec env "+service)
+		w.awaitOutput(p, &p.stdout, outputPattern(shown))
+		return
+	}
+	// A reader repeats these until a scheduled run has ended.
+	polls := strings.HasPrefix(command, "lanceflow list")
+	want := regexp.MustCompile(outputPattern(shown) + "$")
+	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
+		printed := w.startProgram("bash", "-c", command).exits(0).stdout.String()
+		if want.MatchString(printed) {
+			return
+		}
+		require.True(w.t, polls && time.Now().Before(deadline), "$ %s\nprinted:\n%s\nand the page shows:\n%s", command, printed, shown)
+	}
+}
+
+// outputPattern lets "…" stand for any text within a line, or for any lines if it is alone. Columns may have other widths.
+func outputPattern(shown string) string {
+	pattern := regexp.QuoteMeta(shown)
+	pattern = regexp.MustCompile(`(?m)^ *…\n`).ReplaceAllLiteralString(pattern, `(?:.*\n)*`)
+	pattern = regexp.MustCompile(` +`).ReplaceAllLiteralString(pattern, " +")
+	return "^" + strings.ReplaceAll(pattern, "…", ".*")
+}
+
+func TestPageReadme(t *testing.T) {
+	t.Parallel()
+	w := newReader(t, testenv.Tool(t, "python3"))
+	w.follow("README.md", "scripts/lanceflow", "lanceflow")
+	require.Equal(t, "[0,0,1,0,0,1,1,0]", column(t, official(t, w.path("captions.lance")), "embedding")[1])
+}
+
+func TestPageDocuments(t *testing.T) {
+	t.Parallel()
+	w := newReader(t, testenv.LlamaTool(t, "llama-server"), testenv.Tool(t, "node"))
+	require.NoError(t, os.Symlink(filepath.Join(testenv.ToolsDir(t), "node", "node_modules"), w.path("node_modules")))
+	w.follow("docs/documents.md")
+}
+
+func TestPageGPUWithAStandInModel(t *testing.T) {
+	t.Parallel()
+	w := newReader(t, testenv.Tool(t, "python3"))
+	w.follow("docs/gpu.md")
+}
+
+func allPages(t *testing.T) []string {
+	pages, err := filepath.Glob(filepath.Join(testenv.Root(), "docs", "*.md"))
+	require.NoError(t, err)
+	for i, page := range pages {
+		pages[i] = "docs/" + filepath.Base(page)
+	}
+	return append(pages, "README.md")
+}
+
+// A block that is marked as in ```yaml file=PATH is a part of that file.
+func TestPagesQuoteTheExamples(t *testing.T) {
+	for _, page := range allPages(t) {
+		for _, block := range fencedBlock.FindAllStringSubmatch(readPage(t, page), -1) {
+			if _, file, ok := strings.Cut(block[1], " file="); ok {
+				require.Contains(t, readPage(t, file), block[2], page)
+			}
+		}
+	}
+}

@@ -23,7 +23,7 @@ type Index struct {
 
 func (d *Dataset) indexed() index.Version { return index.Version{Table: d.table, Manifest: d.manifest} }
 
-// Indexes lists them. It reads the footer of each vector index.
+// Indexes lists them. It reads the footers of the vector indexes that older releases of Lance have built.
 func (d *Dataset) Indexes(ctx context.Context) ([]Index, error) {
 	all, err := d.indexed().List(ctx)
 	return convert(all, func(info index.Info) Index { return Index(info) }), err

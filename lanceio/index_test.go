@@ -244,6 +244,124 @@ func TestWrongIndexesAreRefused(t *testing.T) {
 	}
 }
 
+func requireIndex(t *testing.T, uri, kind, metric string) {
+	t.Helper()
+	listed, err := open(t, uri).Indexes(t.Context())
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+	require.Equal(t, []string{kind, metric}, []string{listed[0].Type, listed[0].Metric})
+}
+
+func TestIndexesWithoutFilesAreKnownByTheirRecords(t *testing.T) {
+	db, uri, index := oracle.LanceDB(t), newURI(t), lanceio.IndexParams{Column: "v", Type: "ivf_flat"}
+	db.Do(t, "create", uri, one(vectorRows("float32", 0, 0, false)), nil)
+	db.Do(t, "hnsw_index", uri, nil, args{"name": "v", "train": false})
+	_, err := open(t, uri).PlanIndexes(t.Context(), declarations{index}, nil)
+	requireKind(t, err, failure.Invalid, "is of the type ivf_hnsw_sq, which lanceflow could not build again; drop it, or leave this one out")
+	db.Do(t, "ivf_index", uri, nil, args{"name": "v", "type": "ivf_pq", "metric": "l2", "bits": 4, "sub_vectors": 4, "train": false})
+	_, err = open(t, uri).PlanIndexes(t.Context(), declarations{index}, nil)
+	requireKind(t, err, failure.Invalid, "is of the type ivf_pq_4bit")
+
+	db.Do(t, "ivf_index", uri, nil, args{"name": "v", "metric": "cosine", "train": false})
+	write(t, uri, lanceio.Append, params{}, vectorRows("float32", 0, 300, false))
+	for range 2 {
+		requireIndex(t, uri, "ivf_flat", "cosine")
+		require.Equal(t, "rebuilt", buildIndexes(t, uri, index).Indexes[0].Action)
+		require.Greater(t, recall(t, uri, "cosine", 1), 0.9)
+		require.NoError(t, os.RemoveAll(uri+"/_indices"))
+	}
+}
+
+func TestOlderOfficialIndexesAreNotReplacedBlindly(t *testing.T) {
+	uri, index := newURI(t), lanceio.IndexParams{Column: "v", Type: "ivf_pq"}
+	write(t, uri, lanceio.Create, params{DataStorageVersion: "2.1"}, vectorRows("float32", 0, 300, false))
+	for _, c := range [][2]string{{"num_bits=4", "is of the type ivf_pq_4bit"}, {"index_file_version='Legacy'", "cannot read the metric"}} {
+		oracle.Python(t, "import lance, sys\nlance.dataset(sys.argv[1]).create_index('v', 'IVF_PQ', metric='cosine', num_partitions=1, num_sub_vectors=2, replace=True, "+c[0]+")", uri)
+		_, err := open(t, uri).PlanIndexes(t.Context(), declarations{index}, nil)
+		requireKind(t, err, failure.Invalid, c[1])
+	}
+	index.Metric = "cosine"
+	require.Equal(t, "rebuilt", buildIndexes(t, uri, index).Indexes[0].Action)
+	requireIndex(t, uri, "ivf_pq", "cosine")
+}
+
+func TestANewModelKeepsTheSettingsThatAreNotDeclared(t *testing.T) {
+	uri, index := newURI(t), lanceio.IndexParams{Column: "v", Type: "ivf_pq"}
+	settings := func(action string) string {
+		require.Equal(t, action, buildIndexes(t, uri, index).Indexes[0].Action)
+		return oracle.Python(t, `
+import lance, sys
+index = lance.dataset(sys.argv[1]).stats.index_stats("v_idx")["indices"][0]
+print(index["num_partitions"], index["sub_index"]["num_sub_vectors"], index["metric_type"], end="")`, uri)
+	}
+	write(t, uri, lanceio.Create, params{DataStorageVersion: "2.1"}, vectorRows("float32", 0, 300, false))
+	buildIndexes(t, uri, lanceio.IndexParams{Column: "v", Type: "ivf_pq", Metric: "cosine", Partitions: 6, SubVectors: 4})
+	write(t, uri, lanceio.Append, params{}, vectorRows("float32", 300, 1300, false))
+	require.Equal(t, "6 4 cosine", settings("retrained"))
+	index.Metric = "dot"
+	require.Equal(t, "6 4 dot", settings("rebuilt"))
+	oracle.LanceDB(t).Do(t, "delete", uri, nil, args{"where": "id >= 300"})
+	index.Metric = "l2"
+	require.Equal(t, "1 4 l2", settings("rebuilt"))
+}
+
+func TestASecondIndexOnAColumnGetsAWarning(t *testing.T) {
+	uri := newURI(t)
+	write(t, uri, lanceio.Create, params{}, vectorRows("float32", 0, 50, false))
+	first, second := lanceio.IndexParams{Column: "v", Type: "ivf_flat"}, lanceio.IndexParams{Column: "v", Type: "ivf_sq", Name: "other"}
+	for _, declared := range []declarations{{first, second}, {first, second}, {second}} {
+		require.Equal(t, []string{`indexes "v_idx" and "other" are both on column "v", and Lance uses only one of them`}, buildIndexes(t, uri, declared...).Warnings)
+	}
+	require.Empty(t, buildIndexes(t, uri, lanceio.IndexParams{Column: "id", Type: "btree"}).Warnings)
+}
+
+func TestDamagedIndexesAreMended(t *testing.T) {
+	uri, declared, rows := newURI(t), declarations{{Column: "v", Type: "ivf_flat"}, {Column: "id", Type: "btree"}}, int64(1000)
+	write(t, uri, lanceio.Create, params{DataStorageVersion: "2.1", MaxRowsPerFile: 25}, vectorRows("float32", 0, rows, false))
+	buildIndexes(t, uri, declared...)
+	spoilPages := func(path string) error {
+		data, err := os.ReadFile(path)
+		copy(data, slices.Repeat([]byte{0xff}, 64))
+		return cmp.Or(err, os.WriteFile(path, data, 0o600))
+	}
+	for i, name := range []string{"page_lookup.lance", "page_data.lance", "index.idx", "auxiliary.idx", "page_data.lance", "auxiliary.idx"} {
+		paths, _ := filepath.Glob(uri + "/_indices/*/" + name)
+		require.Len(t, paths, 1)
+		if i < 4 {
+			require.NoError(t, os.Remove(paths[0]))
+		} else {
+			require.NoError(t, spoilPages(paths[0]))
+			write(t, uri, lanceio.Append, params{}, vectorRows("float32", rows, rows+10, false))
+			rows += 10
+		}
+		require.True(t, slices.ContainsFunc(buildIndexes(t, uri, declared...).Indexes, func(report lanceio.IndexReport) bool { return report.RowsIndexed == rows }), name)
+		_, err := lanceio.Cleanup(t.Context(), uri, lanceio.CleanupParams{})
+		require.NoError(t, err)
+		for op, with := range map[string]args{"dump": {"where": "id >= 0"}, "search": {"name": "v", "vector": vectorOf(1), "limit": 2000}} {
+			found, plan := ask(t, uri, op, with)
+			require.Equal(t, span(0, rows), found, name)
+			require.Contains(t, plan, "_idx")
+		}
+	}
+}
+
+func TestStaleEntriesOfAnOfficialIndexAreNotCopied(t *testing.T) {
+	uri, index := newURI(t), lanceio.IndexParams{Column: "n", Type: "btree"}
+	write(t, uri, lanceio.Create, params{DataStorageVersion: "2.1", MaxRowsPerFile: 50}, documents(0, 100)...)
+	buildIndexes(t, uri, index)
+	oracle.Python(t, `
+import lance, pyarrow, sys
+d = lance.dataset(sys.argv[1])
+d.merge_insert("id").when_matched_update_all().execute(pyarrow.table({"id": [7], "n": [46]}))
+d.optimize.optimize_indices()`, uri)
+	found, _ := ask(t, uri, "dump", args{"where": "n = 7"})
+	require.Equal(t, []int64{7, 57}, found, "pylance has left the old value")
+	write(t, uri, lanceio.Append, params{}, documents(100, 110)...)
+	require.EqualValues(t, 110, buildIndexes(t, uri, index).Indexes[0].RowsIndexed)
+	found, _ = ask(t, uri, "dump", args{"where": "n = 7"})
+	require.Equal(t, []int64{57, 107}, found)
+}
+
 func TestBTreesOfEveryType(t *testing.T) {
 	number := func(n int) string { return fmt.Sprint(n) }
 	quoted := func(format string) func(int) string {

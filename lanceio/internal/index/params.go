@@ -60,6 +60,14 @@ func Check(all []Params, columns *arrow.Schema) error {
 // name defaults to the one that Lance gives.
 func (p Params) name() string { return cmp.Or(p.Name, p.Column+"_idx") }
 
+// family is the type that the records of its segments have.
+func (p Params) family() string {
+	if p.Type == BTree {
+		return BTree
+	}
+	return anyVector
+}
+
 func (p Params) checkSettings() error {
 	switch {
 	case p.Column == "":

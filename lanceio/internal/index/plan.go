@@ -26,8 +26,12 @@ const (
 	tidied    = "tidied"
 )
 
-// outgrown is the factor by which a table must grow for its vector index to be trained again.
-const outgrown = 4
+const (
+	// outgrown is the factor by which a table must grow for its vector index to be trained again.
+	outgrown = 4
+	// fullPartition is the fewest vectors, on average, for which a partition is worth keeping.
+	fullPartition = 128
+)
 
 // Report has the fields of lanceio.IndexReport.
 type Report struct {
@@ -77,10 +81,14 @@ func (v Version) Plan(ctx context.Context, all []Params, groupsOf func(*manifest
 		if err := u.divide(ctx, manifest.IsLagging(section)); err != nil {
 			return plan, err
 		}
+		updates = append(updates, u)
+	}
+	for _, u := range updates {
 		if u.warning != "" {
 			plan.Warnings = append(plan.Warnings, u.warning)
-		} else {
-			updates = append(updates, u)
+		}
+		if other := u.rival(section, updates); other != "" {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("indexes %q and %q are both on column %q, and Lance uses only one of them", other, u.Name, u.Column))
 		}
 	}
 	if groupsOf != nil {
@@ -106,33 +114,72 @@ func (v Version) Plan(ctx context.Context, all []Params, groupsOf func(*manifest
 
 // findOld settles the name. Without one, an index of the same family on the column is the one that is meant.
 func (u *update) findOld(ctx context.Context, section *tablepb.IndexSection, all []Params) error {
-	family, name := anyVector, u.name()
-	if u.Type == BTree {
-		family = BTree
-	}
-	isOnColumn := func(segment *tablepb.Index) bool { return slices.Equal(segment.Fields, []int32{u.column.ID}) }
+	name := u.name()
 	isMeant := func(segment *tablepb.Index) bool {
 		isTaken := slices.ContainsFunc(all, func(other Params) bool { return other != u.Params && other.name() == segment.Name })
-		return isOnColumn(segment) && typeOf(segment) == family && !isTaken
+		return u.isAlike(segment) && !isTaken
 	}
 	if i := slices.IndexFunc(section.Indexes, isMeant); i >= 0 && u.Name == "" && !slices.ContainsFunc(named(section, name), isMeant) {
 		name = section.Indexes[i].Name
 	}
 	if u.old = named(section, name); len(u.old) > 0 {
-		kind, metric, err := u.kindOf(ctx, u.old[0])
-		switch {
-		case err != nil:
+		if err := u.succeed(ctx, u.old[0]); err != nil {
 			return err
-		case !slices.Contains(types, kind) && kind != anyVector:
-			return failure.Invalid.Errorf("the table's index %q is of the type %s, which lanceflow could not build again; drop it, or give this one another name", name, kind)
-		case u.Name == "" && !isOnColumn(u.old[0]):
-			return failure.Invalid.Errorf("the table's index %q is on another column; give this one a name", name)
-		case u.Type != BTree && slices.Contains(ivf.Metrics, metric):
-			u.Metric = cmp.Or(u.Metric, metric)
 		}
 	}
 	u.Name = name
 	return nil
+}
+
+func (u *update) isOnColumn(segment *tablepb.Index) bool {
+	return slices.Equal(segment.Fields, []int32{u.column.ID})
+}
+
+// isAlike reports whether a segment serves the same queries.
+func (u *update) isAlike(segment *tablepb.Index) bool {
+	return u.isOnColumn(segment) && typeOf(segment) == u.family()
+}
+
+// succeed checks that an old index may be replaced, and takes from it the metric and sub-vectors that are not declared.
+func (u *update) succeed(ctx context.Context, old *tablepb.Index) error {
+	kind, err := u.kindOf(ctx, old)
+	switch {
+	case err != nil:
+		return err
+	case !slices.Contains(types, kind.Type) && kind.Type != anyVector:
+		cure := "give this one another name"
+		if u.isAlike(old) {
+			cure = "leave this one out"
+		}
+		return failure.Invalid.Errorf("the table's index %q is of the type %s, which lanceflow could not build again; drop it, or %s", old.Name, kind.Type, cure)
+	case u.Name == "" && !u.isOnColumn(old):
+		return failure.Invalid.Errorf("the table's index %q is on another column; give this one a name", old.Name)
+	case u.Type == BTree || typeOf(old) != anyVector:
+		return nil
+	}
+	// With another metric, searches would quietly stop using it.
+	if u.Metric = cmp.Or(u.Metric, kind.Metric); !slices.Contains(ivf.Metrics, u.Metric) {
+		return failure.Invalid.Errorf("lanceflow cannot read the metric of the table's index %q; declare one, and the index is built anew", old.Name)
+	}
+	if u.Type == ivf.PQ && kind.SubVectors > 0 && u.isOnColumn(old) && u.layout(u.column.Type).Dims%kind.SubVectors == 0 {
+		u.SubVectors = cmp.Or(u.SubVectors, kind.SubVectors)
+	}
+	return nil
+}
+
+// rival returns the name of another index that serves the same queries, or will. Of two that are declared, only the later has one.
+func (u *update) rival(section *tablepb.IndexSection, all []*update) string {
+	for _, other := range all[:slices.Index(all, u)] {
+		if other.column == u.column && other.family() == u.family() {
+			return other.Name
+		}
+	}
+	for _, segment := range section.Indexes {
+		if u.isAlike(segment) && !slices.ContainsFunc(all, func(other *update) bool { return other.Name == segment.Name }) {
+			return segment.Name
+		}
+	}
+	return ""
 }
 
 // divide decides which old entries stay, and which segments there will be.
@@ -142,7 +189,7 @@ func (u *update) divide(ctx context.Context, isLagging bool) (err error) {
 		u.action = rebuilt
 		usable := slices.DeleteFunc(slices.Clone(u.old), func(segment *tablepb.Index) bool {
 			isKnown := typeOf(segment) == BTree && segment.GetIndexVersion() == 0 || typeOf(segment) == anyVector && segment.GetIndexVersion() <= 1
-			return !isKnown || segment.BaseId != nil || !slices.Equal(segment.Fields, []int32{u.column.ID}) || (typeOf(segment) == BTree) != (u.Type == BTree)
+			return !isKnown || segment.BaseId != nil || !u.isAlike(segment)
 		})
 		if u.Type == BTree {
 			kept, err = u.keptRuns(ctx, usable)
@@ -207,13 +254,16 @@ func (u *update) keptSegments(ctx context.Context, usable []*tablepb.Index) (kep
 		return cmp.Compare(inB, inA)
 	})
 	wanted := u.layout(u.column.Type)
-	var model *ivf.Model
+	var model, largest *ivf.Model
 	var covered, entries int64
 	for _, segment := range usable {
 		summary, err := ivf.Read(ctx, u.segmentFiles(idOf(segment)))
 		if unlessUnreadable(err) != nil {
 			return nil, err
-		} else if summary.Model == nil || !satisfies(summary.Model.Layout, wanted) {
+		} else if summary.Model == nil {
+			continue
+		}
+		if largest = cmp.Or(largest, summary.Model); !satisfies(summary.Model.Layout, wanted) {
 			continue
 		} else if model == nil {
 			model, u.model, u.codeBytes = summary.Model, idOf(segment), int64(summary.Model.CodeBytes())
@@ -226,16 +276,28 @@ func (u *update) keptSegments(ctx context.Context, usable []*tablepb.Index) (kep
 		kept, covered, entries = append(kept, p), covered+p.rows, entries+min(summary.Entries, p.rows)
 	}
 	rows := u.Manifest.LiveRows()
+	if model == nil && largest != nil {
+		u.keepPartitions(largest, rows)
+	}
 	if model == nil || covered == rows {
 		return kept, nil
 	}
 	vectors := entries + rows - covered
 	grown := wanted.WithDefaults(vectors)
 	if rows >= outgrown*covered || grown.Partitions >= outgrown*model.Partitions || model.Sampled > 0 && min(vectors, model.SampleRows()) >= outgrown*model.Sampled {
-		u.action, u.model, u.SubVectors = retrained, "", model.SubVectors
+		u.action, u.model = retrained, ""
+		u.keepPartitions(model, vectors)
 		return nil, nil
 	}
 	return kept, nil
+}
+
+// keepPartitions gives a new model those of the old one, if someone chose more than the default and the table still fills them.
+func (u *update) keepPartitions(old *ivf.Model, vectors int64) {
+	isMore := old.Partitions > u.layout(u.column.Type).WithDefaults(vectors).Partitions
+	if u.Partitions == 0 && old.Type == u.Type && isMore && vectors >= fullPartition*int64(old.Partitions) {
+		u.Partitions = old.Partitions
+	}
 }
 
 // satisfies ignores the settings that are unset.

@@ -77,10 +77,8 @@ func (v Version) Run(ctx context.Context, task Task, inputs []Output, prefix str
 		err = r.train(ctx)
 	case task.Step == join:
 		err = r.join(ctx, inputs)
-	case task.Index.Type == BTree:
-		err = r.sort(ctx)
 	default:
-		err = r.encode(ctx)
+		err = r.read(ctx)
 	}
 	if err != nil {
 		return Output{}, v.Table.ExplainMissing(ctx, v.Manifest, err)
@@ -109,6 +107,13 @@ func (r *runner) scan(ctx context.Context, ranges []scan.Range, use func(values 
 		count, err = count+batch.NumRows(), use(batch.Column(0), batch.Column(1).(*array.Uint64).Uint64Values())
 	}
 	return count, cmp.Or(err, rows.Err())
+}
+
+func (r *runner) read(ctx context.Context) error {
+	if r.Index.Type == BTree {
+		return r.sort(ctx)
+	}
+	return r.encode(ctx)
 }
 
 func (r *runner) sort(ctx context.Context) (err error) {
@@ -146,6 +151,7 @@ func (r *runner) join(ctx context.Context, inputs []Output) error {
 		return nil
 	}
 	var sources []indexfile.Files
+	old := roaring.New()
 	for _, id := range slices.Sorted(maps.Keys(r.Old)) {
 		fragments := roaring.New()
 		if err := fragments.UnmarshalBinary(r.Old[id]); err != nil {
@@ -158,7 +164,43 @@ func (r *runner) join(ctx context.Context, inputs []Output) error {
 		segment := r.segmentFiles(id)
 		segment.Keeps = live.Contains
 		sources = append(sources, segment)
+		old.Or(fragments)
 	}
+	err := r.merge(ctx, sources, pieces)
+	// Planning reads only footers, so it would choose a faulty segment in every run.
+	if isFaulty := failure.BadInput.Is(err) || failure.Unsupported.Is(err) || err == nil && !r.addsUp(); len(sources) == 0 || !isFaulty {
+		return err
+	}
+	again, err := r.readAgain(ctx, old)
+	if err != nil {
+		return err
+	}
+	err = r.merge(ctx, nil, append(pieces, again...))
+	r.output.Pieces = r.output.Pieces[1:]
+	return err
+}
+
+// addsUp reports whether the merged segment may list each row once. The optimize of pylance 0.38 leaves a row's old value
+// beside its new one.
+func (r *runner) addsUp() bool {
+	entries := r.output.Pieces[0].Entries
+	return entries == r.Rows || r.Index.Type != BTree && entries < r.Rows
+}
+
+// readAgain makes pieces for fragments whose old entries are of no use.
+func (r *runner) readAgain(ctx context.Context, fragments *roaring.Bitmap) (pieces []Piece, _ error) {
+	for i, ranges := range (&update{Version: r.Version, Params: r.Index, column: r.column}).shards(fragments) {
+		shard := &runner{Version: r.Version, Task: readTask(ranges), column: r.column, prefix: fmt.Sprint(r.prefix, "-again", i), model: r.model}
+		shard.Index = r.Index
+		if err := shard.read(ctx); err != nil {
+			return nil, err
+		}
+		pieces, r.output.Rows, r.output.LeftOut = append(pieces, shard.output.Pieces...), r.output.Rows+shard.output.Rows, r.output.LeftOut+shard.output.LeftOut
+	}
+	return pieces, nil
+}
+
+func (r *runner) merge(ctx context.Context, sources []indexfile.Files, pieces []Piece) error {
 	bytes := r.Bytes + 8*r.Rows
 	for _, piece := range pieces {
 		sources = append(sources, r.files(piece.Prefix))

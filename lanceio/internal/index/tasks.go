@@ -111,10 +111,10 @@ func (u *update) addTasks(plan *Plan) {
 		}
 		joined := Task{Step: join, Needs: slices.Clone(trained), Rows: p.rows, Covers: bytesOf(p.covers()), Old: map[string][]byte{}, Stay: stay, Action: u.action}
 		for _, shard := range u.shards(p.fresh) {
-			task, values := Task{Step: read, Needs: trained, Ranges: shard}, []string{}
+			task, values := readTask(shard), []string{}
+			task.Needs = trained
 			for _, r := range shard {
-				f := u.Manifest.Fragment(r.Fragment)
-				task.Rows, values = task.Rows+r.End-r.Start, append(values, u.Manifest.Provenance(f, u.column), u.identityOf(r.Fragment))
+				values = append(values, u.Manifest.Provenance(u.Manifest.Fragment(r.Fragment), u.column), u.identityOf(r.Fragment))
 			}
 			joined.Needs = append(joined.Needs, add(task, shard, values))
 		}
@@ -130,6 +130,14 @@ func (u *update) addTasks(plan *Plan) {
 		due.RowsIndexed += fresh
 	}
 	plan.Due = append(plan.Due, due)
+}
+
+func readTask(ranges []scan.Range) Task {
+	task := Task{Step: read, Ranges: ranges}
+	for _, r := range ranges {
+		task.Rows += r.End - r.Start
+	}
+	return task
 }
 
 // identityOf tells a fragment's live rows from any others, even those of a table that was overwritten.

@@ -134,10 +134,11 @@ func (v Version) List(ctx context.Context) (all []Info, _ error) {
 		if first != segments[0] || strings.HasPrefix(first.Name, "__lance") {
 			continue
 		}
-		info := Info{Name: first.Name, Segments: len(segments)}
-		if info.Type, info.Metric, err = v.kindOf(ctx, first); err != nil {
+		kind, err := v.kindOf(ctx, first)
+		if err != nil {
 			return nil, err
 		}
+		info := Info{Name: first.Name, Type: kind.Type, Metric: kind.Metric, Segments: len(segments)}
 		for field := range v.Manifest.Schema.All() {
 			if slices.Contains(first.Fields, field.ID) {
 				info.Columns = append(info.Columns, field.Name)
@@ -150,13 +151,18 @@ func (v Version) List(ctx context.Context) (all []Info, _ error) {
 	return all, nil
 }
 
-// kindOf returns a segment's type and, for vectors, its metric.
-func (v Version) kindOf(ctx context.Context, segment *tablepb.Index) (kind, metric string, _ error) {
-	if kind = typeOf(segment); kind != anyVector || segment.BaseId != nil {
-		return kind, "", nil
+// kindOf returns a segment's type and, for vectors, its metric and sub-vectors. Its record tells them, or else its files.
+// An index that has not been trained has no files.
+func (v Version) kindOf(ctx context.Context, segment *tablepb.Index) (kind ivf.Layout, err error) {
+	if typeOf(segment) == anyVector {
+		if kind = ivf.LayoutIn(segment.Details.Value); kind.Type == "" && segment.BaseId == nil {
+			recorded := kind.Metric
+			kind, err = ivf.ReadHeading(ctx, v.segmentFiles(idOf(segment)))
+			kind.Metric = cmp.Or(kind.Metric, recorded)
+		}
 	}
-	heading, err := ivf.ReadHeading(ctx, v.segmentFiles(idOf(segment)))
-	return cmp.Or(heading.Type, kind), heading.Metric, unlessUnreadable(err)
+	kind.Type = cmp.Or(kind.Type, typeOf(segment))
+	return kind, unlessUnreadable(err)
 }
 
 // unlessUnreadable drops an error that says that a segment is gone, damaged or in a layout that we do not know.

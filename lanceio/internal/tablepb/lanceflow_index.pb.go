@@ -26,8 +26,10 @@ type VectorDetails struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 0 is l2, 1 cosine and 2 dot.
 	Metric        int32                    `protobuf:"varint,1,opt,name=metric,proto3" json:"metric,omitempty"`
+	Hnsw          *VectorDetails_Other     `protobuf:"bytes,3,opt,name=hnsw,proto3" json:"hnsw,omitempty"`
 	Product       *VectorDetails_Quantizer `protobuf:"bytes,4,opt,name=product,proto3" json:"product,omitempty"`
 	Scalar        *VectorDetails_Quantizer `protobuf:"bytes,5,opt,name=scalar,proto3" json:"scalar,omitempty"`
+	Rabit         *VectorDetails_Other     `protobuf:"bytes,6,opt,name=rabit,proto3" json:"rabit,omitempty"`
 	Flat          *VectorDetails_Quantizer `protobuf:"bytes,8,opt,name=flat,proto3" json:"flat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -70,6 +72,13 @@ func (x *VectorDetails) GetMetric() int32 {
 	return 0
 }
 
+func (x *VectorDetails) GetHnsw() *VectorDetails_Other {
+	if x != nil {
+		return x.Hnsw
+	}
+	return nil
+}
+
 func (x *VectorDetails) GetProduct() *VectorDetails_Quantizer {
 	if x != nil {
 		return x.Product
@@ -80,6 +89,13 @@ func (x *VectorDetails) GetProduct() *VectorDetails_Quantizer {
 func (x *VectorDetails) GetScalar() *VectorDetails_Quantizer {
 	if x != nil {
 		return x.Scalar
+	}
+	return nil
+}
+
+func (x *VectorDetails) GetRabit() *VectorDetails_Other {
+	if x != nil {
+		return x.Rabit
 	}
 	return nil
 }
@@ -274,20 +290,60 @@ func (x *VectorDetails_Quantizer) GetSubVectors() uint32 {
 	return 0
 }
 
+// Settings that we need only notice.
+type VectorDetails_Other struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VectorDetails_Other) Reset() {
+	*x = VectorDetails_Other{}
+	mi := &file_tablepb_lanceflow_index_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VectorDetails_Other) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VectorDetails_Other) ProtoMessage() {}
+
+func (x *VectorDetails_Other) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_lanceflow_index_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VectorDetails_Other.ProtoReflect.Descriptor instead.
+func (*VectorDetails_Other) Descriptor() ([]byte, []int) {
+	return file_tablepb_lanceflow_index_proto_rawDescGZIP(), []int{0, 1}
+}
+
 var File_tablepb_lanceflow_index_proto protoreflect.FileDescriptor
 
 const file_tablepb_lanceflow_index_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtablepb/lanceflow_index.proto\x12\x0flanceflow.table\"\xad\x02\n" +
+	"\x1dtablepb/lanceflow_index.proto\x12\x0flanceflow.table\"\xac\x03\n" +
 	"\rVectorDetails\x12\x16\n" +
-	"\x06metric\x18\x01 \x01(\x05R\x06metric\x12B\n" +
+	"\x06metric\x18\x01 \x01(\x05R\x06metric\x128\n" +
+	"\x04hnsw\x18\x03 \x01(\v2$.lanceflow.table.VectorDetails.OtherR\x04hnsw\x12B\n" +
 	"\aproduct\x18\x04 \x01(\v2(.lanceflow.table.VectorDetails.QuantizerR\aproduct\x12@\n" +
-	"\x06scalar\x18\x05 \x01(\v2(.lanceflow.table.VectorDetails.QuantizerR\x06scalar\x12<\n" +
+	"\x06scalar\x18\x05 \x01(\v2(.lanceflow.table.VectorDetails.QuantizerR\x06scalar\x12:\n" +
+	"\x05rabit\x18\x06 \x01(\v2$.lanceflow.table.VectorDetails.OtherR\x05rabit\x12<\n" +
 	"\x04flat\x18\b \x01(\v2(.lanceflow.table.VectorDetails.QuantizerR\x04flat\x1a@\n" +
 	"\tQuantizer\x12\x12\n" +
 	"\x04bits\x18\x01 \x01(\rR\x04bits\x12\x1f\n" +
 	"\vsub_vectors\x18\x02 \x01(\rR\n" +
-	"subVectors\"\x99\x01\n" +
+	"subVectors\x1a\a\n" +
+	"\x05Other\"\x99\x01\n" +
 	"\n" +
 	"Partitions\x12\x18\n" +
 	"\aoffsets\x18\x02 \x03(\x04R\aoffsets\x12\x18\n" +
@@ -312,23 +368,26 @@ func file_tablepb_lanceflow_index_proto_rawDescGZIP() []byte {
 	return file_tablepb_lanceflow_index_proto_rawDescData
 }
 
-var file_tablepb_lanceflow_index_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_tablepb_lanceflow_index_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_tablepb_lanceflow_index_proto_goTypes = []any{
 	(*VectorDetails)(nil),           // 0: lanceflow.table.VectorDetails
 	(*Partitions)(nil),              // 1: lanceflow.table.Partitions
 	(*Tensor)(nil),                  // 2: lanceflow.table.Tensor
 	(*VectorDetails_Quantizer)(nil), // 3: lanceflow.table.VectorDetails.Quantizer
+	(*VectorDetails_Other)(nil),     // 4: lanceflow.table.VectorDetails.Other
 }
 var file_tablepb_lanceflow_index_proto_depIdxs = []int32{
-	3, // 0: lanceflow.table.VectorDetails.product:type_name -> lanceflow.table.VectorDetails.Quantizer
-	3, // 1: lanceflow.table.VectorDetails.scalar:type_name -> lanceflow.table.VectorDetails.Quantizer
-	3, // 2: lanceflow.table.VectorDetails.flat:type_name -> lanceflow.table.VectorDetails.Quantizer
-	2, // 3: lanceflow.table.Partitions.centroids:type_name -> lanceflow.table.Tensor
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4, // 0: lanceflow.table.VectorDetails.hnsw:type_name -> lanceflow.table.VectorDetails.Other
+	3, // 1: lanceflow.table.VectorDetails.product:type_name -> lanceflow.table.VectorDetails.Quantizer
+	3, // 2: lanceflow.table.VectorDetails.scalar:type_name -> lanceflow.table.VectorDetails.Quantizer
+	4, // 3: lanceflow.table.VectorDetails.rabit:type_name -> lanceflow.table.VectorDetails.Other
+	3, // 4: lanceflow.table.VectorDetails.flat:type_name -> lanceflow.table.VectorDetails.Quantizer
+	2, // 5: lanceflow.table.Partitions.centroids:type_name -> lanceflow.table.Tensor
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_lanceflow_index_proto_init() }
@@ -343,7 +402,7 @@ func file_tablepb_lanceflow_index_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_lanceflow_index_proto_rawDesc), len(file_tablepb_lanceflow_index_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,8 +37,8 @@ const operations = {
   label_index: (t, r) => t.createIndex(Index.labelList(), r.name),
   text_index: (t, r) => t.createIndex(Index.fts(), r.name),
   pq_index: (t, r) => t.createIndex(Index.ivfPq("l2", 2, 2), r.name),
-  ivf_index: (t, r) => t.createIndex(Index[r.type === "ivf_pq" ? "ivfPq" : "ivfFlat"](r.metric, r.partitions, r.sub_vectors), r.name),
-  hnsw_index: (t, r) => t.createIndex(Index.hnswSq("l2", 2), r.name),
+  ivf_index: (t, r) => t.createIndex(Index[r.type === "ivf_pq" ? "ivfPq" : "ivfFlat"](r.metric, r.partitions, r.sub_vectors, r.bits), r.name, true, null, null, r.train),
+  hnsw_index: (t, r) => t.createIndex(Index.hnswSq("l2", 2), r.name, true, null, null, r.train),
   unindexed_rows: async (t, r) => {
     const stats = await Promise.all((await t.listIndices()).map(async (/** @type {any} */ i) => [i.name, (await t.indexStats(i.name)).numUnindexedRows]));
     writeFileSync(r.out, JSON.stringify(Object.fromEntries(stats)));

@@ -17,8 +17,13 @@ import (
 // maxRuns bounds those that are read at once.
 const maxRuns = 128
 
-// CanMerge reports whether a segment is a sorted run of a type's values.
+// CanMerge reports whether a segment is whole, and a sorted run of a type's values.
 func CanMerge(ctx context.Context, segment indexfile.Files, t arrow.DataType) (bool, error) {
+	lookup, err := segment.Open(ctx, lookupFile)
+	if err != nil {
+		return false, err
+	}
+	lookup.Close()
 	file, err := segment.Open(ctx, dataFile)
 	if err != nil {
 		return false, err

@@ -85,6 +85,40 @@ func (l Layout) Details() *tablepb.VectorDetails {
 	return details
 }
 
+// LayoutIn is the reverse of [Layout.Details], as far as that goes. It may give a type that we do not build.
+// Older releases of Lance leave the details empty.
+func LayoutIn(stored []byte) (l Layout) {
+	var details tablepb.VectorDetails
+	if len(stored) == 0 || proto.Unmarshal(stored, &details) != nil {
+		return l
+	}
+	if metric := int(details.Metric); metric >= 0 && metric < len(Metrics) {
+		l.Metric = Metrics[metric]
+	}
+	switch {
+	case details.Product != nil:
+		l.Type, l.SubVectors = productType(int(details.Product.Bits)), int(details.Product.SubVectors)
+	case details.Scalar != nil:
+		l.Type = SQ
+	case details.Flat != nil:
+		l.Type = Flat
+	case details.Rabit != nil:
+		l.Type = "ivf_rq"
+	}
+	if details.Hnsw != nil {
+		l.Type = "ivf_hnsw" + strings.TrimPrefix(l.Type, "ivf")
+	}
+	return l
+}
+
+// productType tells PQ with shorter codes from ours.
+func productType(bits int) string {
+	if bits == 0 || bits == 8 {
+		return PQ
+	}
+	return fmt.Sprintf("%s_%dbit", PQ, bits)
+}
+
 // Model is what training finds. Segments with equal models can be merged without their vectors.
 type Model struct {
 	Layout
@@ -166,39 +200,48 @@ func (m *Model) codesSchema(rows int64) *arrow.Schema {
 
 // Summary is what a segment's files say of it.
 type Summary struct {
-	// Type may be one that we do not build.
-	Type, Metric string
 	// Model is nil if we cannot add to it.
 	Model *Model
 	// Rows is how many it was built from, as far as is known, and Entries how many it lists.
 	Rows, Entries int64
 }
 
-// ReadHeading reads only a segment's type and metric. One in the layout of 2023 has neither.
-func ReadHeading(ctx context.Context, segment indexfile.Files) (Summary, error) {
+// ReadHeading reads only a segment's type, which may be one that we do not build, its metric and its sub-vectors.
+// With an error, it returns those that it has found.
+func ReadHeading(ctx context.Context, segment indexfile.Files) (Layout, error) {
 	file, err := segment.Open(ctx, centroidsFile)
 	if err != nil {
-		return Summary{}, err
+		return Layout{}, err
 	}
 	defer file.Close()
-	return headingOf(file), nil
+	l := headingOf(file)
+	if l.Type != PQ {
+		return l, nil
+	}
+	codes, err := openCodes(ctx, segment)
+	if err != nil {
+		return l, err
+	}
+	defer codes.Close()
+	l.Type, l.SubVectors = productType(codes.quantizer.Bits), codes.quantizer.SubVectors
+	return l, nil
 }
 
-func headingOf(file *indexfile.Reader) Summary {
+func headingOf(file *indexfile.Reader) Layout {
 	var h heading
 	_ = json.Unmarshal([]byte(file.Metadata("lance:index")), &h) // a type of "" is one that we do not build
-	return Summary{Type: strings.ToLower(h.Type), Metric: strings.ToLower(h.Metric)}
+	return Layout{Type: strings.ToLower(h.Type), Metric: strings.ToLower(h.Metric)}
 }
 
 // Read reads a segment's model.
-func Read(ctx context.Context, segment indexfile.Files) (Summary, error) {
+func Read(ctx context.Context, segment indexfile.Files) (summary Summary, _ error) {
 	centroids, err := segment.Open(ctx, centroidsFile)
 	if err != nil {
-		return Summary{}, err
+		return summary, err
 	}
 	defer centroids.Close()
-	summary := headingOf(centroids)
-	if !slices.Contains([]string{Flat, SQ, PQ}, summary.Type) || !slices.Contains(Metrics, summary.Metric) {
+	named := headingOf(centroids)
+	if !slices.Contains([]string{Flat, SQ, PQ}, named.Type) || !slices.Contains(Metrics, named.Metric) {
 		return summary, nil
 	}
 	codes, err := openCodes(ctx, segment)
@@ -214,7 +257,7 @@ func Read(ctx context.Context, segment indexfile.Files) (Summary, error) {
 	if err != nil || len(buffers) == 0 || proto.Unmarshal(buffers[0], &partitions) != nil {
 		return summary, cmp.Or(err, damaged(segment, centroidsFile))
 	}
-	summary.Model = modelOf(summary, partitions.Centroids, codes)
+	summary.Model = modelOf(named, partitions.Centroids, codes)
 	return summary, nil
 }
 
@@ -222,13 +265,13 @@ func damaged(segment indexfile.Files, name string) error {
 	return failure.BadInput.Errorf("%s does not describe its partitions", segment.Store.URI(segment.Prefix+name))
 }
 
-func modelOf(summary Summary, centroids *tablepb.Tensor, codes *codes) *Model {
+func modelOf(named Layout, centroids *tablepb.Tensor, codes *codes) *Model {
 	shape, kind := centroids.GetShape(), int(centroids.GetType())
 	if len(shape) != 2 || kind < 1 || kind >= len(tensorWidths) || shape[0] == 0 || shape[1] == 0 {
 		return nil
 	}
 	q := codes.quantizer
-	m := &Model{Layout: Layout{summary.Type, summary.Metric, int(shape[1]), tensorWidths[kind], int(shape[0]), q.SubVectors}}
+	m := &Model{Layout: Layout{named.Type, named.Metric, int(shape[1]), tensorWidths[kind], int(shape[0]), q.SubVectors}}
 	m.centroids = widen(nil, centroids.Data, m.Width)
 	m.Sampled, _ = strconv.ParseInt(codes.Metadata(sampledKey), 10, 64)
 	switch m.Type {

@@ -85,6 +85,7 @@ func (m *Model) Merge(ctx context.Context, segments []indexfile.Files, to indexf
 		if !file.fit(m.Layout) {
 			return indexfile.Written{}, damaged(segment, codesFile)
 		}
+		file.buffers = nil // each has a copy of the codebook
 		sources[i] = &source{file: file, keeps: segment.Keeps, size: m.CodeBytes()}
 		if sources[i].rows, err = file.Scan(ctx, len(segments), idColumn, m.codeField().Name); err != nil {
 			return indexfile.Written{}, err

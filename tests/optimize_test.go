@@ -38,5 +38,6 @@ func TestOptimize(t *testing.T) {
 	w.start("optimize", "data.lance", "--target-rows", "-1").exits(2)
 	w.start("optimize", "absent.lance").exits(1)
 	require.Empty(t, w.glob("absent.lance"))
+	require.Contains(t, w.lanceflow("try", w.write("only.yaml", oneStage("maintain: {uri: data.lance, compact: {}}"))), "nothing to try")
 	w.start("plan", w.write("both.yaml", oneStage("maintain: {uri: data.lance, compact: {}}, read: {uri: data.lance}"))).exits(2)
 }

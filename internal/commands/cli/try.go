@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,10 +90,13 @@ func (t *try) execute(command *cobra.Command, path string) error {
 		job.Stages = append(job.Stages, stage)
 		return err
 	})
-	if err != nil || !t.json {
-		return err
+	if err == nil && t.json {
+		return printJSON(out, job)
 	}
-	return printJSON(out, job)
+	if err == nil && !slices.ContainsFunc(prepared.Stages, func(stage pipeline.Stage) bool { return stage.Maintain == nil }) {
+		_, err = fmt.Fprintln(out, "There is nothing to try, because a maintain stage changes no row. lanceflow plan checks it, and says what is due.")
+	}
+	return err
 }
 
 func describeTrial(result trial.Result) (triedStage, error) {

@@ -23,7 +23,8 @@ func newGCCommand() *cobra.Command {
 		Long: `Remove what abandoned jobs left in a target.
 
 A stage that has been idle for --older-than is abandoned, and its files are removed. Running
-its job again starts that stage over. Committed files and recent ones are never removed.`,
+its job again starts that stage over. Committed files and recent ones are never removed.
+If nothing was ever published in the target, its folder goes too.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			target, err := absolute(args[0])
@@ -42,6 +43,14 @@ its job again starts that stage over. Committed files and recent ones are never 
 			for _, leftover := range collection.Removed {
 				fmt.Fprintln(out, verb, text.Terminal(leftover.URI))
 				files, bytes = files+leftover.Files, bytes+leftover.Bytes
+			}
+			if records := collection.Records; records.Files > 0 {
+				fmt.Fprintln(out, verb, count(records.Files, "record"), "of old jobs")
+				files, bytes = files+records.Files, bytes+records.Bytes
+			}
+			if husk := collection.Husk; husk != nil {
+				fmt.Fprintln(out, verb, text.Terminal(husk.URI)+", where nothing was ever published")
+				files, bytes = files+husk.Files, bytes+husk.Bytes
 			}
 			for _, kept := range collection.Kept {
 				fmt.Fprintln(out, text.Terminal(fmt.Sprintf("kept the stage in %s: %s", kept.URI, kept.Reason)))

@@ -41,7 +41,7 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) (err error) {
 	defer server.Stop()
 	dropStartupPages()
 	continues, began := state.record.Request != "", time.Now()
-	if err := state.begin(server.Address, r.fresh); err != nil {
+	if err := state.begin(server.Address, r.fresh || continues && isForgotten(ctx, file.Pipeline, state.record.Request)); err != nil {
 		return err
 	}
 
@@ -62,6 +62,13 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) (err error) {
 		err = r.printResult(file.Pipeline, result)
 	}
 	return errors.Join(err, state.end(result, err))
+}
+
+// isForgotten reports whether others have ended the job that this folder's last run left, so long ago that it can only be a new one.
+func isForgotten(ctx context.Context, p pipeline.Pipeline, request string) bool {
+	return slices.ContainsFunc(p.Stages, func(stage pipeline.Stage) bool {
+		return errors.Is(ledger.RefuseForgottenRun(ctx, stage.Write.URI, p.Job(), request), ledger.ErrForgotten)
+	})
 }
 
 // removeTemporaries takes the half-written records and manifests that a killed run left in local targets.

@@ -34,6 +34,9 @@ func (e *Engine) CommitStage(ctx context.Context, request protocol.CommitRequest
 			} else if _, permanent := failure.KindOf(err); permanent && now != nil && !now.Closed() && !protocol.PlanOutdated.Is(err) {
 				markFailed(ctx, stage, request.Plan)
 			}
+			if err != nil {
+				err = unlessForgotten(ctx, stage, err)
+			}
 		}
 	}
 	if err != nil {
@@ -70,6 +73,15 @@ func (e *Engine) commit(ctx context.Context, stage *ledger.Stage, request protoc
 	}
 	if err != nil || outcome.Closed() {
 		return outcome, err
+	}
+	// If the records were removed, the claim is in a new log, which does not say that the stage was abandoned and its files deleted.
+	if err := requireStored(ctx, stage, p, request.Plan.Number); ledger.Lost(err) {
+		if outcome, _ := stage.Outcome(ctx); outcome != nil && !outcome.Closed() {
+			return nil, cmp.Or(stage.MarkDead(ctx, number), err)
+		}
+		return nil, err
+	} else if err != nil {
+		return nil, err
 	}
 
 	defined := p.Common().Stage

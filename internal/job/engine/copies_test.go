@@ -106,11 +106,11 @@ func TestCopyAndOriginalLeaveEachOthersFilesInABaseAlone(t *testing.T) {
 			require.Equal(t, 1, r.run()[0].ShardsReused)
 			use(s)
 			s.collect("out.lance")
-			s.collect("copy.lance")
-			require.Equal(t, idRange(0, 30), s.column("out.lance", "id"), name)
 			if name != "gc" {
+				s.collect("copy.lance")
 				require.Equal(t, idRange(0, 30), s.column("copy.lance", "id"), name)
 			}
+			require.Equal(t, idRange(0, 30), s.column("out.lance", "id"), name)
 		}
 	}
 }

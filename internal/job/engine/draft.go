@@ -61,7 +61,7 @@ func (e *Engine) lastPlan(ctx context.Context, stage *ledger.Stage) (*kind.LastP
 		return nil, err
 	}
 	last := &kind.LastPlan{Plan: plan.Plan, Stalled: number > 1, Scratch: stage.ScratchURI()}
-	if last.Shards, err = e.loadShards(ctx, stage, plan, 0, plan.Common().Shards); err != nil && !ledger.Lost(err) {
+	if last.Shards, err = e.loadShards(ctx, stage, plan, plan.Common().First, plan.Common().First+plan.Common().Shards); err != nil && !ledger.Lost(err) {
 		return nil, err
 	}
 	if last.Failed, err = stage.HasFailed(ctx, number); err != nil {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +16,16 @@ import (
 type Collection struct {
 	Removed []ledger.Leftover
 	Kept    []Kept
+	// Records counts those of old jobs. Husk is the target's own folder, if nothing was ever published there.
+	Records struct {
+		Files int
+		Bytes int64
+	}
+	Husk *ledger.Leftover
+}
+
+func (c *Collection) has(uri string) bool {
+	return slices.ContainsFunc(c.Removed, func(leftover ledger.Leftover) bool { return leftover.Holds(uri) })
 }
 
 // Kept is an unfinished stage that gc left alone.
@@ -50,7 +61,9 @@ func (e *Engine) Collect(ctx context.Context, target string, cutoff time.Time, d
 	}
 	for i, count := 0, len(stages); i < len(stages); i++ {
 		leftovers, reason, err := e.collectable(ctx, stages[i], cutoff, dryRun)
-		if _, permanent := failure.KindOf(err); permanent && !storage.Denied.Is(err) {
+		if err != nil && errors.Is(unlessForgotten(ctx, stages[i], err), ledger.ErrForgotten) {
+			continue
+		} else if _, permanent := failure.KindOf(err); permanent && !storage.Denied.Is(err) {
 			reason, err = err.Error(), nil
 		} else if storage.IsFull(err) && i < count {
 			stages = append(stages, stages[i]) // the others may make room for its records
@@ -66,7 +79,13 @@ func (e *Engine) Collect(ctx context.Context, target string, cutoff time.Time, d
 			collection.Kept = append(collection.Kept, Kept{stages[i].URI(), reason})
 		}
 	}
-	return collection, nil
+	if len(collection.Kept) == 0 {
+		err = collectHusk(ctx, target, cutoff, dryRun, &collection)
+	}
+	if err == nil && collection.Husk == nil {
+		err = e.collectRecords(ctx, target, cutoff, dryRun, &collection)
+	}
+	return collection, err
 }
 
 // requireFolder keeps a mistyped target from passing for a clean one.

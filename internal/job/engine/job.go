@@ -29,6 +29,9 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 		}
 		return &protocol.Opened{Completed: result}, nil
 	}
+	if err := refuseForgottenRun(ctx, request); err != nil {
+		return nil, err
+	}
 	previews, err := e.preview(ctx, request.Pipeline, s)
 	if err != nil && !s.mayPassOver(request.Pipeline, len(previews)) {
 		// The obstacle may be a commit that another runner of this job has just made.
@@ -47,6 +50,8 @@ func (e *Engine) OpenJob(ctx context.Context, request protocol.OpenRequest) (*pr
 	}
 	if err != nil {
 		return nil, err
+	} else if instance == nil { // later jobs have come and gone since it looked
+		return e.OpenJob(ctx, request)
 	}
 	opened := &protocol.Opened{Job: instance.JobRef, Done: e.skippedResults(ctx, s, request.Pipeline)}
 	for position, round := range s.rounds {
@@ -130,7 +135,11 @@ func (e *Engine) abandonPrevious(ctx context.Context, s *jobState, needed target
 		return err
 	}
 	// Listed again now that it has ended: a stage that is added later sees the end.
-	return e.sweepPrevious(ctx, s, needed)
+	if err := e.sweepPrevious(ctx, s, needed); err != nil {
+		return err
+	}
+	_ = e.forgetOldJobs(ctx, previous) // the next job to end tries again
+	return nil
 }
 
 func (e *Engine) sweepPrevious(ctx context.Context, s *jobState, needed targets) error {
@@ -167,7 +176,9 @@ func (e *Engine) sweepJob(ctx context.Context, k *knownJob, needed targets) (fai
 		if err == nil {
 			err = e.abandonAndSweep(ctx, stage)
 		}
-		failed = errors.Join(failed, needed.needed(ctx, ref.Target, err))
+		if !errors.Is(err, ledger.ErrForgotten) {
+			failed = errors.Join(failed, needed.needed(ctx, ref.Target, err))
+		}
 	}
 	return failed
 }
@@ -179,7 +190,7 @@ func openInstance(ctx context.Context, ref protocol.JobRef) (*ledger.Instance, e
 	case err != nil:
 		return nil, err
 	case instance == nil:
-		return nil, failure.Conflict.Errorf("the job's records in %s were removed while it ran, or this worker does not share that storage", ref.Home)
+		return nil, failure.Conflict.Errorf("the job's records in %s were removed while it ran or after it had ended, or this worker does not share that storage", ref.Home)
 	case instance.End != nil && instance.End.Abandoned:
 		return nil, errAbandoned
 	}
@@ -187,7 +198,7 @@ func openInstance(ctx context.Context, ref protocol.JobRef) (*ledger.Instance, e
 }
 
 // FinishJob records a job as completed. It first removes what edits and crashes left of its stages,
-// as far as it can: gc takes the rest.
+// and then the records of old jobs, as far as it can: gc takes the rest.
 func (e *Engine) FinishJob(ctx context.Context, request protocol.FinishRequest) (tidying, err error) {
 	var needed targets
 	for _, stage := range request.End.Result.Stages {
@@ -209,7 +220,12 @@ func (e *Engine) FinishJob(ctx context.Context, request protocol.FinishRequest) 
 	if err != nil {
 		return nil, err
 	}
-	return e.sweepJob(ctx, job, needed), job.finish(ctx, stages.asCommitted(request.End), needed)
+	end := stages.asCommitted(request.End)
+	tidying, end.Commits = e.sweepJob(ctx, job, needed), uuidsOf(job.stages)
+	if err := job.finish(ctx, end, needed); err != nil {
+		return tidying, err
+	}
+	return errors.Join(tidying, e.forgetOldJobs(ctx, job)), nil
 }
 
 // asCommitted replaces what one run saw of each stage with what its commit recorded.

@@ -94,14 +94,16 @@ func store(ctx context.Context, ref protocol.StageRef, work kind.Work) (*protoco
 	for _, unit := range kind.UnitsOf(phases[planned.StepsPhase]) {
 		planned.Bytes += unit.Bytes()
 	}
-	first := pending(phases[0], 0)
 	if planned.Shards <= protocol.InlineShards {
-		planned.Inline = first
+		planned.Inline = pending(phases[0], 0)
 	}
-	work.Common().Shards, work.Common().Reused = planned.Shards, first.Reused.Reused
-	work.Common().Needs = ledger.Needs{From: work.Describe().ReadVersion, Also: work.Describe().EarlierVersion}
-	planned.Plan.Number, err = ledger.SavePlan(ctx, stage, work, slices.Concat(phases...))
-	return planned, err
+	header, source := work.Common(), work.Describe().SourcePhase
+	header.First, header.Shards, header.Reused = len(slices.Concat(phases[:source]...)), len(phases[source]), pending(phases[source], 0).Reused.Reused
+	header.Needs = ledger.Needs{From: work.Describe().ReadVersion, Also: work.Describe().EarlierVersion}
+	if planned.Plan.Number, planned.Plan.ID, err = ledger.SavePlan(ctx, stage, work, slices.Concat(phases...)); err != nil {
+		return nil, err
+	}
+	return planned, stage.RefuseForgotten(ctx)
 }
 
 // planPhases lists the shards, each unit with the receipt that it has or must create. Only the first phase may be empty.

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"strconv"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
@@ -38,8 +40,31 @@ func (e *Engine) readPlan(ctx context.Context, stage *ledger.Stage, number int) 
 }
 
 func (e *Engine) loadPlan(ctx context.Context, stage *ledger.Stage, ref protocol.PlanRef) (*storedPlan, error) {
-	plan, err := e.plans.get(ref, func() (*storedPlan, error) { return e.readPlan(ctx, stage, ref.Number) })
+	plan, err := e.plans.get(ref, func() (*storedPlan, error) {
+		plan, err := e.readPlan(ctx, stage, ref.Number)
+		if err == nil && ref.ID != "" && plan.id != ref.ID {
+			return nil, fs.ErrNotExist
+		}
+		return plan, err
+	})
 	return plan, explainLostPlan(stage, err)
+}
+
+// requireStored fails if a plan that was loaded is no longer in the ledger.
+func requireStored(ctx context.Context, stage *ledger.Stage, plan *storedPlan, number int) error {
+	stored, err := ledger.LoadPlan[struct{}](ctx, stage, number)
+	if err == nil && stored.Pages != plan.id {
+		err = fs.ErrNotExist
+	}
+	return explainLostPlan(stage, err)
+}
+
+// unlessForgotten returns an activity's error, or the truer one if its stage's records have been removed.
+func unlessForgotten(ctx context.Context, stage *ledger.Stage, err error) error {
+	if forgotten := stage.RefuseForgotten(ctx); errors.Is(forgotten, ledger.ErrForgotten) {
+		return forgotten
+	}
+	return err
 }
 
 // loadShards returns the shards [first, end) of a plan.

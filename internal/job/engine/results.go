@@ -99,6 +99,8 @@ func ownCommits(ctx context.Context, ref protocol.JobRef) []string {
 	instance, _ := ledger.OpenInstance(ctx, ref)
 	if instance == nil {
 		return nil
+	} else if instance.End != nil && instance.End.Commits != nil {
+		return instance.End.Commits
 	}
 	stages, _ := instance.Stages(ctx)
 	return uuidsOf(stages)

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"sync"
 	"time"
 
@@ -37,6 +38,9 @@ func (e *Engine) RunShard(ctx context.Context, request protocol.ShardRequest, pr
 		defer cancel()
 	}
 	if outcome, err = stage.Outcome(ctx); err != nil || !outcome.Closed() {
+		if failed != nil {
+			failed = unlessForgotten(ctx, stage, failed)
+		}
 		return tally, failed
 	}
 	if err := e.sweep(ctx, stage, outcome); err != nil {
@@ -78,7 +82,7 @@ func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request prot
 		})
 	}
 	for _, unit := range shards[0].Units() {
-		tally, isNew, err := secureReceipt(ctx, p, unit, kind.Attempt{
+		tally, isNew, err := secureReceipt(ctx, p, request.Plan.Number, unit, kind.Attempt{
 			Name: stage.NewAttempt(), Stage: stage, PlanID: p.id, Index: request.Index, Units: units, Runtime: e.runtime, Progress: report,
 		})
 		if err != nil {
@@ -92,28 +96,49 @@ func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request prot
 }
 
 // secureReceipt runs the attempt unless its unit has a receipt, and returns the winner's tally, and whether the receipt is new.
-func secureReceipt(ctx context.Context, plan kind.Plan, unit kind.Unit, attempt kind.Attempt) (_ protocol.Tally, isNew bool, _ error) {
+func secureReceipt(ctx context.Context, plan kind.Plan, number int, unit kind.Unit, attempt kind.Attempt) (_ protocol.Tally, isNew bool, _ error) {
 	stage, name, winner := attempt.Stage, unit.ReceiptSlot().Receipt, plan.NewReceipt()
 	if err := ledger.GetReceipt(ctx, stage, name, winner); !ledger.Lost(err) {
 		return tallyOf(unit, winner), false, err
 	}
+	discard := func() { _ = stage.Discard(ctx, attempt.Name, plan.Describe().Places) } // clean-up takes what this leaves
 	own, err := plan.Run(ctx, unit, attempt)
 	if errors.Is(err, kind.ErrSuperseded) {
 		return protocol.Tally{}, false, nil
 	} else if err != nil {
+		if isOrphan, _ := hasLostItsRecords(ctx, stage, number); isOrphan {
+			discard()
+		}
 		return protocol.Tally{}, false, err
 	}
 	// After an error the receipt may be stored all the same, so the files must stay.
-	if won, err := ledger.PutReceipt(ctx, stage, name, own); won || err != nil {
+	won, err := ledger.PutReceipt(ctx, stage, name, own)
+	if err != nil {
+		return protocol.Tally{}, false, err
+	}
+	isOrphan, err := hasLostItsRecords(ctx, stage, number)
+	if err != nil || won && !isOrphan {
 		return tallyOf(unit, own), true, err
 	}
-	// "It exists" may be the reply to our own write.
+	// "It exists" may be the reply to our own write. And a receipt that has outlasted the stage's records came too late for any commit.
 	winner = plan.NewReceipt()
 	if err := ledger.GetReceipt(ctx, stage, name, winner); err != nil {
 		return protocol.Tally{}, false, err
 	}
-	if first, _, _ := winner.Summary(); first != attempt.Name {
-		_ = stage.Discard(ctx, attempt.Name) // clean-up takes what this leaves
+	if first, _, _ := winner.Summary(); (first == attempt.Name) == isOrphan {
+		discard()
+	}
+	if isOrphan {
+		return protocol.Tally{}, false, explainLostPlan(stage, fs.ErrNotExist)
 	}
 	return tallyOf(unit, winner), true, nil
+}
+
+// hasLostItsRecords reports whether a stage's plan and its outcome are both gone, so that no sweep will come.
+func hasLostItsRecords(ctx context.Context, stage *ledger.Stage, plan int) (bool, error) {
+	if err := stage.RequirePlan(ctx, plan); !ledger.Lost(err) {
+		return false, err
+	}
+	outcome, err := stage.Outcome(ctx)
+	return err == nil && !outcome.Closed() && len(outcome.Live()) == 0, err
 }

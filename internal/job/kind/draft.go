@@ -26,7 +26,7 @@ type Request struct {
 // LastPlan is what planning again can take over.
 type LastPlan struct {
 	Plan Plan
-	// Shards are those of its first phase, and Finished their units that have receipts.
+	// Shards are those of its source's phase, and Finished their units that have receipts.
 	Shards   []Shard
 	Finished []Unit
 	// Failed is set if work on it failed, and Stalled if it was a resume that finished no unit.

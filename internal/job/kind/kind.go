@@ -75,7 +75,8 @@ type Catalog interface {
 type Header struct {
 	Stage    pipeline.Stage `json:"stage"`
 	Position int            `json:"position,omitempty"`
-	// Shards is the number in the first phase, of which Reused were finished at planning.
+	// Shards is the number in the source's phase, from the shard First on, of which Reused were finished at planning.
+	First    int      `json:"first,omitempty"`
 	Shards   int      `json:"shards"`
 	Reused   int      `json:"reused"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -95,8 +96,9 @@ type Description struct {
 	Places []string
 	// Portable is set if what they write stays right, and their own, when the target is moved or copied.
 	Portable bool
-	// StepsPhase is the phase that runs the steps, on the stage's task queue.
-	StepsPhase int
+	// StepsPhase is the phase that runs the steps, on the stage's task queue. SourcePhase is the one whose shards
+	// the result counts, and the next plan may keep.
+	StepsPhase, SourcePhase int
 	// Input is the source's state, if there is one, and Result what of the result it decides.
 	Input  *ledger.Input
 	Result pipeline.StageResult

@@ -39,6 +39,8 @@ type End struct {
 	Definitions []string         `json:"definitions,omitempty"`
 	Inputs      []*Input         `json:"inputs,omitempty"`
 	Result      *pipeline.Result `json:"result,omitempty"`
+	// Commits are the UUIDs of its transactions. Early ends lack them.
+	Commits []string `json:"commits,omitempty"`
 }
 
 // Instance is one job, as one of its targets knows it, and its end unless it is unfinished.
@@ -125,8 +127,21 @@ func (j *Job) instanceWith(ctx context.Context, n int, nonce string) (*Instance,
 }
 
 // Begin starts the nth instance, or joins it if another runner was first.
+// It returns nil if the caller is so late that the number has been used and forgotten.
 func (j *Job) Begin(ctx context.Context, n int) (*Instance, error) {
-	return j.begin(ctx, n, instanceRecord{Name: j.name, Nonce: randomID() + randomID(), Place: j.home})
+	record := instanceRecord{Name: j.name, Nonce: randomID() + randomID(), Place: j.home}
+	instance, err := j.begin(ctx, n, record)
+	if err != nil || instance.record != record {
+		return instance, err
+	}
+	if taken, err := numbers(ctx, j.store, "instances"); err != nil || slices.Max(append(taken, n)) == n {
+		return instance, err
+	}
+	if latest, err := j.Latest(ctx); err != nil || latest == nil || latest.Instance == n {
+		return instance, err
+	}
+	_, err = instance.Finish(ctx, End{Abandoned: true})
+	return nil, err
 }
 
 func (j *Job) begin(ctx context.Context, n int, record instanceRecord) (*Instance, error) {
@@ -136,7 +151,11 @@ func (j *Job) begin(ctx context.Context, n int, record instanceRecord) (*Instanc
 
 // Finish ends the instance in this target, unless it has ended there, and returns the end that holds.
 func (i *Instance) Finish(ctx context.Context, end End) (End, error) {
-	return create(ctx, i.job.store, instanceKey(i.Instance, "end.json"), end)
+	end, err := create(ctx, i.job.store, instanceKey(i.Instance, "end.json"), end)
+	if err == nil {
+		_ = i.noteEnd(ctx) // without it, the records go with those of the name's next job, or by gc
+	}
+	return end, err
 }
 
 // Bind fixes the instance that a run works on, unless it has one, and returns that instance.

@@ -65,8 +65,9 @@ func FindMirror(ctx context.Context, target string, ref protocol.JobRef) (*Insta
 
 // mirrorIn is [Instance.In] for a target that must know the job.
 func (i *Instance) mirrorIn(ctx context.Context, target string) (*Instance, error) {
-	if target == i.Home {
-		return i, nil
+	// A stage that the target has forgotten would seem never to have run.
+	if err := refuseForgotten(ctx, target, i.Nonce); err != nil || target == i.Home {
+		return i, err
 	}
 	job, err := OpenJob(ctx, target, i.Name)
 	if err != nil {

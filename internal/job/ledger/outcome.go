@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -200,7 +201,11 @@ func (s *Stage) MarkDead(ctx context.Context, claim int) error {
 
 // Complete closes the stage as done, unless it is closed.
 func (s *Stage) Complete(ctx context.Context, done Done) (*Outcome, error) {
-	return s.append(ctx, entry{Done: &done}, func(*Outcome) bool { return false })
+	outcome, err := s.append(ctx, entry{Done: &done}, func(o *Outcome) bool { return o.Claim(done.Claim) == nil })
+	if err == nil && !outcome.Closed() {
+		return nil, failure.MissingCoverage.Errorf("the job's records in %s were removed while it committed version %d", s.URI(), done.Result.Version)
+	}
+	return outcome, err
 }
 
 // Abandon closes the stage as abandoned, unless it is closed or has a live claim.

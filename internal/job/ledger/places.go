@@ -58,7 +58,10 @@ func (s *Stage) ownPlaces(ctx context.Context) ([]storage.Store, error) {
 			uris = append(uris, p.URI)
 		}
 	}
-	var stores []storage.Store
+	return openAll(ctx, uris)
+}
+
+func openAll(ctx context.Context, uris []string) (stores []storage.Store, _ error) {
 	for _, uri := range slices.Compact(slices.Sorted(slices.Values(uris))) {
 		store, err := storage.Open(ctx, uri)
 		if err != nil {

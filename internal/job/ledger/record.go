@@ -11,6 +11,8 @@
 //	_jobs/JOB/stages/ID/outcome/N.json    a stage's commit claims, then done or abandoned
 //	_jobs/JOB/stages/ID/places/….json     folders that its shards write in
 //	_jobs/JOB/stages/ID/work/             plans, receipts and checkpoints, removed by clean-up
+//	_jobs/recent/JOB.N.json               the last jobs that ended here, whose records are whole
+//	_jobs/forgotten/….json                hashes of the runs, jobs and stages whose records are gone
 package ledger
 
 import (

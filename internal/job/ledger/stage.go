@@ -35,30 +35,28 @@ func StagesIn(ctx context.Context, target string) ([]*Stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := store.List(ctx, "")
-	if err != nil {
-		return nil, err
+	folders, err := jobFolders(ctx, store)
+	var all []*Stage
+	for i := 0; i < len(folders) && err == nil; i++ {
+		var stages []*Stage
+		stages, err = stagesOf(ctx, target, store, folders[i])
+		all = append(all, stages...)
 	}
-	var stages []*Stage
-	for _, job := range jobs {
-		if !job.IsDir {
-			continue
-		}
-		folders, err := store.List(ctx, job.Key+"/stages")
-		if err != nil {
-			return nil, err
-		}
-		for _, folder := range folders {
-			if id := path.Base(folder.Key); folder.IsDir && len(id) == idLength {
-				stage, err := openStage(ctx, target, job.Key, id)
-				if err != nil {
-					return nil, err
-				}
-				stages = append(stages, stage)
+	return all, err
+}
+
+func stagesOf(ctx context.Context, target string, ledger storage.Store, jobFolder string) (stages []*Stage, _ error) {
+	folders, err := ledger.List(ctx, jobFolder+"/stages")
+	for _, folder := range folders {
+		if id := path.Base(folder.Key); folder.IsDir && len(id) == idLength {
+			stage, err := openStage(ctx, target, jobFolder, id)
+			if err != nil {
+				return nil, err
 			}
+			stages = append(stages, stage)
 		}
 	}
-	return stages, nil
+	return stages, err
 }
 
 // Target returns the URI that the stage writes to.
@@ -102,26 +100,26 @@ type Plan[H any] struct {
 	Pages  string `json:"pages"`
 }
 
-// SavePlan stores a plan as the stage's newest, and returns its number.
-func SavePlan[S any](ctx context.Context, s *Stage, header any, shards []S) (int, error) {
+// SavePlan stores a plan as the stage's newest, and returns its number and the name of its pages.
+func SavePlan[S any](ctx context.Context, s *Stage, header any, shards []S) (number int, pages string, _ error) {
 	encoded, err := json.Marshal(header)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
 	plan := Plan[json.RawMessage]{encoded, len(shards), randomID()}
 	for first := 0; first < len(shards); first += pageShards {
 		if _, err := put(ctx, s.store, pageKey(plan.Pages, first), shards[first:min(first+pageShards, len(shards))]); err != nil {
-			return 0, err
+			return 0, "", err
 		}
 	}
 	for {
 		latest, err := s.LatestPlan(ctx)
 		if err != nil {
-			return 0, err
+			return 0, "", err
 		}
 		stored, err := create(ctx, s.store, planKey(latest+1), plan)
 		if err != nil || stored.Pages == plan.Pages {
-			return latest + 1, err
+			return latest + 1, plan.Pages, err
 		}
 	}
 }
@@ -144,6 +142,12 @@ func (s *Stage) LatestPlan(ctx context.Context) (int, error) {
 // LoadPlan reads a plan's header.
 func LoadPlan[H any](ctx context.Context, s *Stage, number int) (Plan[H], error) {
 	return get[Plan[H]](ctx, s.store, planKey(number))
+}
+
+// RequirePlan fails as [LoadPlan] does if the plan is gone, for less.
+func (s *Stage) RequirePlan(ctx context.Context, number int) error {
+	_, err := s.store.Stat(ctx, planKey(number))
+	return err
 }
 
 // MarkFailed records that work on a plan has failed, as opposed to being interrupted.

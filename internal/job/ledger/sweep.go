@@ -26,10 +26,24 @@ type Leftover struct {
 	isDir bool
 }
 
+func fileLeftover(store storage.Store, file storage.Info) Leftover {
+	return Leftover{URI: store.URI(file.Key), Files: 1, Bytes: file.Size, Modified: file.ModTime, store: store, key: file.Key}
+}
+
+// Holds reports whether a file is the leftover, or lies in it.
+func (l Leftover) Holds(uri string) bool { return uri == l.URI || strings.HasPrefix(uri, l.URI+"/") }
+
 // Leftovers lists what the stage's attempts wrote and its outcome does not keep, and lastly its work folder.
 func (s *Stage) Leftovers(ctx context.Context, outcome *Outcome) ([]Leftover, error) {
 	keeps := outcome.keeps()
-	leftovers, err := s.written(ctx, func(attempt string, unfinished bool) bool { return unfinished || !keeps(attempt) })
+	places, err := s.ownPlaces(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leftovers, err := s.written(ctx, places, func(attempt string, unfinished bool) bool { return unfinished || !keeps(attempt) })
+	if err == nil && len(leftovers) > 0 {
+		err = s.RefuseForgotten(ctx) // the outcome that kept them would be gone
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -40,12 +54,8 @@ func (s *Stage) Leftovers(ctx context.Context, outcome *Outcome) ([]Leftover, er
 	return leftovers, err
 }
 
-// written lists the files and folders of the chosen attempts in the stage's places.
-func (s *Stage) written(ctx context.Context, chosen func(attempt string, unfinished bool) bool) ([]Leftover, error) {
-	places, err := s.ownPlaces(ctx)
-	if err != nil {
-		return nil, err
-	}
+// written lists the files and folders of the chosen attempts in some places.
+func (s *Stage) written(ctx context.Context, places []storage.Store, chosen func(attempt string, unfinished bool) bool) ([]Leftover, error) {
 	var leftovers []Leftover
 	for _, store := range places {
 		infos, err := store.List(ctx, "")
@@ -116,9 +126,13 @@ func (s *Stage) HasWork(ctx context.Context) (bool, error) {
 	return len(infos) > 0, err
 }
 
-// Discard removes what an attempt that lost wrote outside the work folder.
-func (s *Stage) Discard(ctx context.Context, attempt string) error {
-	leftovers, err := s.written(ctx, func(other string, _ bool) bool { return other == attempt })
+// Discard removes what an attempt without a receipt wrote in its plan's places.
+func (s *Stage) Discard(ctx context.Context, attempt string, uris []string) error {
+	places, err := openAll(ctx, uris)
+	if err != nil {
+		return err
+	}
+	leftovers, err := s.written(ctx, places, func(other string, _ bool) bool { return other == attempt })
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func Temporaries(ctx context.Context, target string) ([]Leftover, error) {
 		// The target's own folder may hold anybody's files.
 		ours := strings.Contains(info.Key, "/") || strings.HasPrefix(name, "_manifest.json") || strings.HasPrefix(name, "part-")
 		if unfinished && ours && !info.IsDir && !strings.Contains(info.Key, "/"+workDir+"/") {
-			leftovers = append(leftovers, Leftover{URI: store.URI(info.Key), Files: 1, Bytes: info.Size, Modified: info.ModTime, store: store, key: info.Key})
+			leftovers = append(leftovers, fileLeftover(store, info))
 		}
 	}
 	return leftovers, nil

@@ -24,4 +24,6 @@ type StageRef struct {
 type PlanRef struct {
 	Stage  StageRef `json:"stage"`
 	Number int      `json:"number"`
+	// ID tells it from a plan that had its number before the stage's records were removed. Early references lack it.
+	ID string `json:"id,omitempty"`
 }

@@ -43,7 +43,7 @@ func TestCompatibleCommitsCostNothing(t *testing.T) {
 	}
 }
 
-func TestOnlyCompactedFragmentsAreComputedAgain(t *testing.T) {
+func TestCompactedFragmentsAreNotComputedAgain(t *testing.T) {
 	t.Parallel()
 	for _, read := range shardings {
 		l := newLiveTable(t, 100, 100, 30, 30, 100)
@@ -52,7 +52,7 @@ func TestOnlyCompactedFragmentsAreComputedAgain(t *testing.T) {
 			l.do("add_column", "name", "other", "sql", "id + 1") // the map has no inputs, so it would take this one too
 			l.compactSmall()
 		})
-		require.Equal(t, "0-199 200-259x2 260-359", l.takeComputed(), read)
+		require.Equal(t, "0-359", l.takeComputed(), read)
 		l.requireTwiceBelow(l.end)
 		l.requireNoWork()
 	}
@@ -76,7 +76,7 @@ func TestInputRewrittenInPlace(t *testing.T) {
 		l.pylance("import pyarrow as pa\nschema = pa.schema([ds.schema.field('id'), ds.schema.field('n')])\n" +
 			"ds.merge_insert('id').when_matched_update_all().execute(pa.table({'id': [60], 'n': [7]}, schema))")
 	})
-	require.Equal(t, "0-49 50-99x2 100-149", l.takeComputed())
+	require.Equal(t, "0-59 60-60x2 61-149", l.takeComputed())
 	require.Equal(t, "14", l.spelled()["twice"][60])
 	l.requireTwiceBelow(l.end)
 }
@@ -91,7 +91,7 @@ func TestOutputRewrittenByAnotherJob(t *testing.T) {
 		other.request.Pipeline.Name = "other"
 		other.run()
 	})
-	require.Equal(t, "0-9 10-19x2 20-20 21-49x2 50-99", l.takeComputed())
+	require.Equal(t, "0-99", l.takeComputed())
 	l.requireValues("twice", func(id, n int) any {
 		if id == 20 {
 			return -1
@@ -361,7 +361,7 @@ func TestLostPartIsComputedAgain(t *testing.T) {
 	planned := r.open().First
 	_, err := r.shard(planned, 0)
 	require.NoError(t, err)
-	parts, _ := filepath.Glob(l.path("data.lance/_jobs/*/stages/*/work/files/*"))
+	parts, _ := filepath.Glob(l.path("data.lance/_jobs/*/stages/*/work/files/*.arrow"))
 	require.NoError(t, os.Remove(parts[0]))
 	_, err = r.collect(planned, 0)
 	requireKind(t, failure.MissingCoverage, err)

@@ -64,7 +64,7 @@ func TestFinishedRowsAreSavedWhileACallHangs(t *testing.T) {
 	}
 }
 
-func TestCheckpointsFollowThePinUnlessRowsWereDeleted(t *testing.T) {
+func TestCheckpointsFollowThePin(t *testing.T) {
 	t.Parallel()
 	l := newLiveTable(t, 100)
 	l.dieWhenSaved(l.runner(checkpointed), 30, "30")
@@ -75,9 +75,9 @@ func TestCheckpointsFollowThePinUnlessRowsWereDeleted(t *testing.T) {
 
 	l.do("delete", "where", "id < 10")
 	l.forget()
-	l.dieWhenSaved(l.runner(checkpointed), 60, "50")
+	l.dieWhenSaved(l.runner(checkpointed), 60, "10")
 	l.runner(checkpointed).finish(1, nil)
-	require.Equal(t, "10-109", l.takeComputed())
+	require.Equal(t, "50-109", l.takeComputed())
 	l.requireTwiceBelow(l.end)
 }
 
@@ -117,7 +117,7 @@ func TestCheckpointsOfAnotherModelOrWithLostRowsAreNotUsed(t *testing.T) {
 	l.dieWhenSaved(l.runner(newer), 20, "20")
 	require.Equal(t, "0-19x2 20-29", l.takeComputed())
 
-	files, _ := filepath.Glob(l.path("data.lance/_jobs/*/stages/*/work/files/*"))
+	files, _ := filepath.Glob(l.path("data.lance/_jobs/*/stages/*/work/files/*.arrow"))
 	for _, file := range files {
 		require.NoError(t, os.Remove(file))
 	}

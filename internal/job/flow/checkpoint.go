@@ -124,6 +124,9 @@ func (s *saver) startSpan(store storage.Store) {
 func (s *saver) keep(batch arrow.RecordBatch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.run.Journal != nil {
+		s.run.Journal.Emitted(batch)
+	}
 	batch.Retain()
 	s.held, s.heldBytes = append(s.held, batch), s.heldBytes+arrowx.Bytes(batch)
 	if s.heldBytes > maxHeldBytes {
@@ -148,9 +151,26 @@ func (s *saver) reached(done steps.Report) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writeHeld()
+	if s.run.Journal != nil {
+		s.run.Journal.Reached(done.Since(s.done))
+	}
 	s.done, s.ahead = done, false
 	s.saveIfDue()
 	return s.err
+}
+
+// endJournal tells it where a finished shard's last output is, and reports false if only a checkpoint can hold that.
+func (s *saver) endJournal(output Output) bool {
+	if s.run.Journal == nil {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	file, ok := s.run.Journal.ReadBack(output)
+	if ok {
+		_ = s.run.Journal.Saved(s.ctx, s.store, file) // without it, a compaction costs these rows
+	}
+	return ok
 }
 
 // stop ends the saver. After a failure it tries to save what is finished, which only spares the next attempt some calls.
@@ -178,6 +198,11 @@ func (s *saver) save() error {
 	rows, err := s.unsaved.Commit()
 	if err != nil {
 		return err
+	}
+	if s.run.Journal != nil {
+		if err := s.run.Journal.Saved(s.ctx, s.store, rows.Name); err != nil {
+			return err
+		}
 	}
 	span := ledger.Span{First: s.resumed.RowsIn + s.saved.RowsIn, End: s.resumed.RowsIn + s.done.RowsIn}
 	if err := ledger.PutCheckpoint(s.ctx, s.run.Stage, s.name, span, checkpoint{rows, s.done.Since(s.saved)}); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
@@ -47,6 +48,23 @@ type RunOptions struct {
 	// CheckpointKey replaces the shard's key. NeedsAllRows passes over the checkpoints that omit rows.
 	CheckpointKey string
 	NeedsAllRows  bool
+	// Withheld, if set, keeps the rows at some addresses from the steps. The writer that Around returns must add their output.
+	Withheld func(address uint64) bool
+	Around   func(Writer) Writer
+	// Journal, if set, is told of the rows of steps that call a transform.
+	Journal Journal
+}
+
+// Journal follows a shard's rows through the steps and into storage, so that their output can be found again.
+type Journal interface {
+	// Fed gets the steps' input, and Emitted their output. Reached then says how many more rows have all their output.
+	Fed(arrow.RecordBatch)
+	Emitted(arrow.RecordBatch)
+	Reached(gained steps.Report)
+	// Saved names the file that holds the output which was reached since its last call. It may run beside Fed and Emitted.
+	Saved(ctx context.Context, scratch storage.Store, file string) error
+	// ReadBack names the finished shard's file, if that has the output as the steps gave it. Otherwise a last checkpoint must.
+	ReadBack(Output) (file string, ok bool)
 }
 
 // run is one attempt at a shard.
@@ -82,6 +100,9 @@ func (r *run) wrote(err error) error {
 func (p *Plan) RunShard(ctx context.Context, shard *Shard, attempt kind.Attempt, writer Writer, options RunOptions) (_ *Receipt, err error) {
 	receipt, r := &Receipt{Attempt: attempt.Name}, &run{Attempt: attempt, RunOptions: options, plan: p, shard: shard}
 	writer, err = p.withAssets(ctx, p.withBlobPaths(p.withStorableFailures(countingWriter{writer, &receipt.Output.Rows})), attempt.Name, options.Addresses)
+	if options.Around != nil {
+		writer = options.Around(writer)
+	}
 	if err == nil {
 		receipt.Report, err = r.transform(ctx, writer)
 	}
@@ -90,7 +111,7 @@ func (p *Plan) RunShard(ctx context.Context, shard *Shard, attempt kind.Attempt,
 	}
 	if r.saver != nil {
 		// What was read of a file that has changed may be of either content.
-		r.saver.stop(err != nil && !r.isRefused && !failure.InputChanged.Is(err))
+		r.saver.stop(err != nil && !r.isRefused && !failure.InputChanged.Is(err) || err == nil && !r.saver.endJournal(receipt.Output))
 	}
 	if err != nil {
 		writer.Abort()
@@ -109,7 +130,7 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 	}
 	defer reader.Close()
 
-	in := &input{Reader: reader, saw: func(batch arrow.RecordBatch) {
+	in := &input{Reader: reader, withheld: r.Withheld, saw: func(batch arrow.RecordBatch) {
 		if r.Saw != nil {
 			r.Saw(batch)
 		}
@@ -139,7 +160,9 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 	if err != nil {
 		return steps.Report{}, err
 	}
-	r.saver = saver
+	if r.saver = saver; r.Journal != nil {
+		in.fed = r.Journal.Fed
+	}
 	options.FirstRow, options.Progress = saver.resumed.RowsIn, saver.reached
 	report, err := r.Runtime.Run(ctx, p.program, in, options, func(batch arrow.RecordBatch) error {
 		if err := saver.keep(batch); err != nil {

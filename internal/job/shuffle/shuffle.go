@@ -56,6 +56,24 @@ func sum(counts []int64) (total int64) {
 	return total
 }
 
+// Put stores records that are at hand, in one part, for [Whole] to describe.
+func Put(ctx context.Context, store storage.Store, name string, chunks [][]Record, upload storage.WriteOptions) error {
+	object, err := store.Create(ctx, name, upload)
+	if err != nil {
+		return err
+	}
+	defer object.Abort()
+	for _, records := range chunks {
+		if _, err := object.Write(bytesOf(records)); err != nil {
+			return err
+		}
+	}
+	return object.Commit()
+}
+
+// Whole describes a file from [Put].
+func Whole(file spool.File) File { return File{file, [][]int64{{file.Size / recordBytes}}} }
+
 // Writer stores records. One that gets none stores nothing.
 type Writer struct {
 	create func() (storage.Writer, error)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -135,4 +136,20 @@ func Read(ctx context.Context, store storage.Store, file File, use func(arrow.Re
 		}
 	}
 	return batches.Err()
+}
+
+// Batches is [Read] for a caller that takes them one by one. An error comes last, without a batch.
+func Batches(ctx context.Context, store storage.Store, file File) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		stopped := errors.New("stopped")
+		err := Read(ctx, store, file, func(batch arrow.RecordBatch) error {
+			if !yield(batch, nil) {
+				return stopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, stopped) {
+			yield(nil, err)
+		}
+	}
 }

@@ -2,6 +2,7 @@
 //
 // Its first phase computes rows. A shard of whole fragments writes their files, and one of a range writes a part.
 // In the second phase, an assembly writes the file of each fragment that has parts, or that only the fill reaches.
+// A plan that carries earlier results to rows that have moved begins with two more phases.
 package columns
 
 import (
@@ -9,11 +10,13 @@ import (
 	"encoding/json"
 	"sync"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/rowset"
 	"github.com/lanceflow/lanceflow/internal/job/columnfile"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/shuffle"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -24,10 +27,18 @@ type Kind struct{}
 type plan struct {
 	flow.Plan
 	Sink layout `json:"sink"`
+	// Steady are the IDs of the fragments that all the stage's plans have had. Early plans lack it.
+	Steady *rowset.Set `json:"steady,omitempty"`
+	// StepsPhase is the phase that computes. BlobsVersion is the oldest in which the phases before it read blobs, or 0.
+	StepsPhase   int    `json:"steps_phase,omitempty"`
+	BlobsVersion uint64 `json:"blobs_version,omitempty"`
 
 	files *columnfile.Layout
-	// draft is set until the plan is stored.
-	draft *flow.Draft
+	// draft and computing, the shards of that phase, are set until the plan is stored.
+	draft     *flow.Draft
+	computing []kind.Shard
+	tasks     kind.Lazy[*tasks]
+	pairs     kind.Lazy[[]shuffle.File]
 
 	mu        sync.Mutex
 	pinned    *lanceio.Dataset
@@ -48,6 +59,13 @@ func (p *plan) attach() (err error) {
 		return err
 	}
 	return p.Attach(flow.DatasetTarget(p.Sink.Rows, p.Sink.Dataset))
+}
+
+// Describe implements [kind.Plan].
+func (p *plan) Describe() kind.Description {
+	d := p.Plan.Describe()
+	d.SourcePhase, d.StepsPhase, d.EarlierVersion = p.StepsPhase, p.StepsPhase, p.BlobsVersion
+	return d
 }
 
 // base returns the version that the columns are computed for.

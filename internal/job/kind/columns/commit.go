@@ -22,7 +22,9 @@ import (
 func (p *plan) ExplainGap(ctx context.Context, units []kind.Unit, onlyFiles bool, gap error) error {
 	var fragments []uint64
 	for _, unit := range units {
-		fragments = append(fragments, unit.(*shard).fragment())
+		if s := unit.(*shard); s.Task == nil {
+			fragments = append(fragments, s.fragment())
+		}
 	}
 	switch superseded, err := p.superseded(ctx, fragments, 0); {
 	case superseded:
@@ -36,12 +38,12 @@ func (p *plan) ExplainGap(ctx context.Context, units []kind.Unit, onlyFiles bool
 }
 
 func (p *plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
-	if err := p.Plan.Sum(claim, receipts); err != nil || !p.needsAllRows() {
-		return err
-	}
 	var read int64
 	for _, r := range receipts {
-		read += r.(*receipt).SourceRows
+		read, claim.Result.RowsReused = read+r.(*receipt).SourceRows, claim.Result.RowsReused+r.(*receipt).Carried
+	}
+	if err := p.Plan.Sum(claim, receipts); err != nil || !p.needsAllRows() {
+		return err
 	}
 	return refuseOmitted(read - claim.Result.RowsWritten)
 }

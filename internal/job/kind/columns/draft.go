@@ -142,6 +142,7 @@ func (writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (
 		return nil, nil, err
 	}
 	p.draft = d
+	p.noteSteady(d.Request.Last)
 	if limit := d.Stage.Read.MaxRows; p.needsAllRows() && limit > 0 {
 		err = refuseOmitted(max(p.pinned.NumRows()-limit, 0))
 	}

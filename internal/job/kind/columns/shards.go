@@ -19,10 +19,13 @@ import (
 // lookInterval is how often a worker looks whether the fragments that it is about to compute are still wanted.
 const lookInterval = 10 * time.Second
 
-// shard has rows of the source, or else is an assembly.
+// shard has rows of the source, or else is an assembly or a task.
 type shard struct {
 	flow.Shard
 	Assembly *assembly `json:"assembly,omitempty"`
+	Task     *task     `json:"task,omitempty"`
+	// Taker numbers, from 1, the units that may take earlier results, in the order of the tasks that hash their rows.
+	Taker int `json:"taker,omitempty"`
 	// PerFragment are the units of a shard with several fragments, so that the loss of one costs the others nothing.
 	PerFragment []*shard `json:"members,omitempty"`
 }
@@ -39,6 +42,10 @@ type receipt struct {
 	SourceVersion uint64 `json:"source_version,omitempty"`
 	SourceRows    int64  `json:"source_rows,omitempty"`
 	Fill          string `json:"fill,omitempty"`
+	// Carried counts the rows that took an earlier result.
+	Carried int64 `json:"carried,omitempty"`
+	// Runs completes a task's records to a [shuffle.File].
+	Runs [][]int64 `json:"runs,omitempty"`
 }
 
 func (p *plan) NewShard() kind.Shard     { return &shard{} }
@@ -57,18 +64,20 @@ func (s *shard) Units() (units []kind.Unit) {
 func (s *shard) Label() string {
 	if s.Assembly != nil {
 		return fmt.Sprintf("assemble fragment %d", s.Assembly.Fragment)
+	} else if s.Task != nil {
+		return s.Task.label()
 	}
 	return s.Shard.Label()
 }
 
 func (s *shard) Bytes() int64 {
-	if s.Assembly != nil {
+	if s.Rows == nil {
 		return 0
 	}
 	return s.Shard.Bytes()
 }
 
-// fragment returns the one that a unit is for.
+// fragment returns the one that a unit is for, unless it is a task.
 func (s *shard) fragment() uint64 {
 	if s.Assembly != nil {
 		return s.Assembly.Fragment
@@ -76,14 +85,25 @@ func (s *shard) fragment() uint64 {
 	return s.Rows.Fragments()[0]
 }
 
-func (p *plan) Phase(ctx context.Context, earlier [][]kind.Shard) ([]kind.Shard, error) {
+func (p *plan) Phase(ctx context.Context, earlier [][]kind.Shard) (_ []kind.Shard, err error) {
 	replaces := len(p.Sink.Existing) > 0 && p.Stage.Write.Mode.AddColumns.Replace
 	shared := p.draft.SharedKey(p.Sink.Dataset.Fingerprint(), p.Sink.Existing, replaces)
-	switch len(earlier) {
+	if len(earlier) == 0 {
+		if p.computing, err = p.sourceShards(ctx, shared); err != nil {
+			return nil, err
+		}
+		if tasks, err := p.planCarry(ctx, kind.UnitsOf(p.computing)); tasks != nil || err != nil {
+			p.StepsPhase = carryPhases
+			return tasks, err
+		}
+	}
+	switch len(earlier) - p.StepsPhase {
+	case -1:
+		return matchTasks(earlier[0]), nil
 	case 0:
-		return p.sourceShards(ctx, shared)
+		return p.computing, nil
 	case 1:
-		return p.assemblies(kind.UnitsOf(earlier[0]), shared), nil
+		return p.assemblies(kind.UnitsOf(p.computing), shared), nil
 	}
 	return nil, nil
 }
@@ -142,7 +162,7 @@ func (p *plan) assemblies(units []kind.Unit, shared string) (shards []kind.Shard
 
 func (p *plan) Holds(unit kind.Unit, stored kind.Receipt) bool {
 	s, r := unit.(*shard), stored.(*receipt)
-	if s.Assembly != nil {
+	if s.Rows == nil {
 		return true
 	}
 	// The key ignores deletions, so the receipt must have seen every row that is live now.
@@ -158,26 +178,44 @@ func (p *plan) Run(ctx context.Context, unit kind.Unit, attempt kind.Attempt) (_
 		r := &receipt{Receipt: flow.Receipt{Attempt: attempt.Name}}
 		r.Output, err = p.assemble(ctx, attempt, s.Assembly)
 		return r, p.BlamePin(ctx, err)
+	} else if s.Task != nil {
+		r, err := p.runTask(ctx, s.Task, attempt)
+		return r, p.BlamePin(ctx, err)
 	}
-	writer, options, err := p.startUnit(ctx, s, attempt)
-	if err != nil {
-		return nil, p.BlamePin(ctx, err)
-	}
-	done, err := p.RunShard(ctx, &s.Shard, attempt, writer, options)
-	return &receipt{*done, p.Source.Version(), s.Rows.Rows(), p.fillKey()}, err
-}
-
-func (p *plan) startUnit(ctx context.Context, s *shard, attempt kind.Attempt) (writer flow.Writer, options flow.RunOptions, err error) {
 	if _, err = p.base(ctx); err == nil && p.HasMap() {
 		err = p.requireFragment(ctx, s.fragment(), lookInterval)
 	}
 	if err != nil {
-		return nil, options, err
+		return nil, p.BlamePin(ctx, err)
 	}
-	// The unit's key ignores deletions, on which a checkpoint's count of rows depends.
-	options = flow.RunOptions{
-		Addresses: true, NeedsAllRows: p.needsAllRows(), CheckpointKey: definition.Hash(s.Receipt.Key, p.fragments[s.fragment()].DeletionFile),
+	carrier, err := p.newMerger(ctx, s, attempt)
+	if err != nil {
+		return nil, err
 	}
+	writer, options, err := p.startUnit(ctx, s, attempt, carrier)
+	if err != nil {
+		return nil, p.BlamePin(ctx, err)
+	}
+	done, err := p.RunShard(ctx, &s.Shard, attempt, writer, options)
+	r := &receipt{Receipt: *done, SourceVersion: p.Source.Version(), SourceRows: s.Rows.Rows(), Fill: p.fillKey()}
+	if carrier != nil {
+		carrier.countIn(r)
+	}
+	return r, err
+}
+
+// checkpointKey adds the deletions, which a unit's key ignores and on which a checkpoint's count of rows depends.
+func (p *plan) checkpointKey(s *shard) string {
+	return definition.Hash(s.Receipt.Key, p.fragments[s.fragment()].DeletionFile)
+}
+
+func (p *plan) startUnit(ctx context.Context, s *shard, attempt kind.Attempt, carrier *merger) (writer flow.Writer, options flow.RunOptions, err error) {
+	options = flow.RunOptions{Addresses: true, NeedsAllRows: p.needsAllRows(), CheckpointKey: p.checkpointKey(s)}
+	if carrier != nil {
+		options.Withheld, options.Around = carrier.carried.Has, carrier.around
+		options.CheckpointKey = definition.Hash(options.CheckpointKey, carrier.carried)
+	}
+	options.Journal = p.newJournal(s, attempt.Name, options.CheckpointKey)
 	var read *columnfile.ReadRows
 	if len(p.Sink.Existing) > 0 {
 		read = &columnfile.ReadRows{}

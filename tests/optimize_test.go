@@ -16,6 +16,7 @@ func TestOptimize(t *testing.T) {
 	db.Do(t, "delete", uri, nil, map[string]any{"where": "id = 3"})
 	require.Contains(t, w.lanceflow("inspect", "data.lance"), "4 fragments to rewrite, with 1 deleted row")
 	require.Contains(t, w.lanceflow("optimize", "data.lance", "--dry-run", "--keep-versions", "2"), "Maintenance: 4 fragments into 1, without 1 deleted row; 4 versions to be removed (")
+	require.Contains(t, w.start("gc", "data.lance", "--dry-run", "--older-than", "0s").exits(0).stderr.String(), "would also remove 5 versions (")
 	require.Empty(t, w.glob("data.lance/_jobs"))
 
 	require.Contains(t, w.lanceflow("optimize", "data.lance", "--older-than", "0s"), "optimize: 4 fragments into 1, without 1 deleted row; 7 versions removed (")
@@ -40,4 +41,22 @@ func TestOptimize(t *testing.T) {
 	require.Empty(t, w.glob("absent.lance"))
 	require.Contains(t, w.lanceflow("try", w.write("only.yaml", oneStage("maintain: {uri: data.lance, compact: {}}"))), "nothing to try")
 	w.start("plan", w.write("both.yaml", oneStage("maintain: {uri: data.lance, compact: {}}, read: {uri: data.lance}"))).exits(2)
+}
+
+func TestGCOfAnAbandonedCreate(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	w.writeParquet("in", 1, 10)
+	const failing = `steps: [{with_columns: ["CAST(text AS int64) AS n"]}], read: {uri: in}`
+	w.start("run", w.write("create.yaml", oneStage(failing+", write: {uri: db/new.lance}"))).exits(1)
+	require.Contains(t, w.start("inspect", "db/new.lance").exits(1).stderr.String(), `the job "job" is unfinished there`)
+	require.NotContains(t, w.lanceflow("gc", "db/new.lance"), "nothing was ever published")
+	require.Contains(t, w.lanceflow("gc", "db/new.lance", "--older-than", "0s"), "nothing was ever published")
+	require.Empty(t, w.glob("db/*"))
+
+	w.run(oneStage("read: {uri: in}, write: {uri: db/new.lance}"))
+	w.start("run", w.write("overwrite.yaml", oneStage(failing+", write: {uri: db/new.lance, mode: overwrite}"))).exits(1)
+	require.Contains(t, w.lanceflow("inspect", "db/new.lance"), "Unfinished jobs")
+	w.lanceflow("gc", "db/new.lance", "--older-than", "0s")
+	require.NotContains(t, w.lanceflow("inspect", "db/new.lance"), "Unfinished jobs")
 }

@@ -81,7 +81,11 @@ func describeMaintenance(m pipeline.Maintenance, tense string) string {
 		parts = append(parts, part)
 	}
 	if m.FragmentsRemoved > 0 {
-		parts = append(parts, fmt.Sprintf("%s into %s, without %s", count(m.FragmentsRemoved, "fragment"), humanize.Comma(int64(m.FragmentsAdded)), count(m.RowsPurged, "deleted row")))
+		part := count(m.FragmentsRemoved, "fragment") + " into " + humanize.Comma(int64(m.FragmentsAdded))
+		if m.RowsPurged > 0 {
+			part += ", without " + count(m.RowsPurged, "deleted row")
+		}
+		parts = append(parts, part)
 	}
 	if m.GroupsLeft > 0 {
 		parts = append(parts, count(m.GroupsLeft, "group")+" left for next time, having been changed meanwhile")

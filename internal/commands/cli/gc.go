@@ -10,6 +10,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/catalog"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/engine"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -58,12 +59,31 @@ If nothing was ever published in the target, its folder goes too.`,
 			if err == nil {
 				fmt.Fprintf(out, "%s %s, %s\n", verb, count(files, "file"), humanize.Bytes(uint64(bytes)))
 			}
+			if err == nil && dryRun {
+				printOldVersions(command, target, olderThan)
+			}
 			return err
 		},
 	}
 	command.Flags().TextVar(&olderThan, "older-than", pipeline.Duration(7*24*time.Hour), "the `DURATION` for which a stage must have been idle, such as 12h or 3d")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be removed, and change nothing")
 	return command
+}
+
+// printOldVersions says what a clean-up with the same age would free, if the target is a dataset that has such versions.
+func printOldVersions(command *cobra.Command, target string, olderThan pipeline.Duration) {
+	p, err := definition.Prepare(pipeline.Pipeline{Name: "gc", Stages: []pipeline.Stage{{Maintain: &pipeline.Maintain{URI: target, Cleanup: &pipeline.Cleanup{OlderThan: &olderThan}}}}})
+	if err != nil {
+		return
+	}
+	previews, err := engine.New(catalog.Kinds{}, nil, nil).Preview(command.Context(), p)
+	if err != nil || previews[0].Preview.Maintenance == nil {
+		return
+	}
+	if m := previews[0].Preview.Maintenance; m.FilesRemoved > 0 {
+		fmt.Fprintf(command.ErrOrStderr(), "note: lanceflow optimize with the same --older-than would also remove %s (%s, %s)\n",
+			count(m.VersionsRemoved, "version"), count(m.FilesRemoved, "file"), humanize.Bytes(uint64(m.BytesRemoved)))
+	}
 }
 
 // absolute returns the one spelling of a location that was given on the command line.

@@ -112,6 +112,7 @@ func Describe(ctx context.Context, source Source) (*Report, error) {
 		r.warn("rows are not counted, and those of fragments and versions may be too few: %v", err)
 		r.Rows, err = nil, nil
 	case err != nil:
+		err = explainUnpublished(ctx, source.URI, err)
 	case data.Version() != 0:
 		err = r.addLance(ctx, options)
 	default:
@@ -172,7 +173,7 @@ func (r *Report) addLance(ctx context.Context, options dataset.Options) error {
 	if r.Tags, err = table.Tags(ctx); r.Tags == nil {
 		r.Tags = map[string]uint64{}
 	}
-	r.findDue(table)
+	r.findDue(ctx, table)
 	r.findIndexes(ctx, table)
 	return err
 }

@@ -231,3 +231,29 @@ func TestRefreshKeepsItsWorkThroughACompaction(t *testing.T) {
 	require.Equal(t, "a5 a6 a7 a8", f.takeAsked())
 	require.Equal(t, "a1 a2 a3 a4 a5 a6 a7 a8", f.values("out"))
 }
+
+func TestRefreshKnowsBlobsByTheirBytes(t *testing.T) {
+	t.Parallel()
+	c := newChanging(t)
+	measure := transform.Rows(func(_ context.Context, row pictureRow) (twiceRow, error) {
+		c.calls.Add(1)
+		return twiceRow{2 * int64(len(row.Picture))}, nil
+	})
+	run := func(calls int) {
+		t.Helper()
+		newRunner(t, c.pipeline(withBlobs(syncStage(), "file"), stageOf("'uri': '~/t.lance'", "{'add_columns': {'refresh': true}}, 'columns': ['twice']",
+			"'steps': [{'with_columns': ['read_blob(file) AS picture']}, {'map': {'transform': 'measure', 'inputs': ['picture'], 'outputs': [{'name': 'twice', 'type': 'int64'}]}}]"),
+			maintainStage), transform.Registry{"measure": measure}).run()
+		require.EqualValues(t, calls, c.calls.Swap(0))
+	}
+	for i, letter := range []string{"a", "b", "c", "d"} {
+		c.put(fmt.Sprintf("in/%d.jsonl", i), c.listing(2*i, letter, packedBytes), c.listing(2*i+1, letter+letter, i))
+		run(2)
+	}
+	c.do("purge")
+	version := c.version()
+	run(0)
+	require.Equal(t, version, c.version())
+	c.put("in/0.jsonl", c.listing(0, "e", packedBytes), c.listing(1, "aa", 0))
+	run(1)
+}

@@ -122,6 +122,7 @@ func TestCleanUpRemovesTheAssetsThatNoRowNames(t *testing.T) {
 		require.NoError(t, os.WriteFile(s.path("t.lance/assets/mine.txt"), nil, 0o666))
 		run(deleteStage("{'filter': 'id < 15'}"), maintainStage)
 		require.Len(t, s.files("t.lance/assets"), files[1]+1)
+		require.Len(t, s.glob("t.lance/assets/*"), 3, "no empty folder is left")
 		run("'read': {'uri': '~/t.lance'}, 'steps': [{'with_columns': ['length(read_blob(image)) AS bytes']}], 'write': {'uri': '~/sizes.lance'}")
 		require.Len(t, s.column("sizes.lance", "id"), 15)
 	}

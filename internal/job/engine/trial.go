@@ -15,8 +15,8 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 )
 
-// The most that a preview tries out: of a whole stage, and of the rows that a refresh would judge.
-const trialBytes, trialUnits, estimateBytes = 1 << 30, 64, 16 << 30
+// The most of a whole stage that a preview tries out.
+const trialBytes, trialUnits = 1 << 30, 64
 
 // countChanges fills in a preview's counts of rows. It leaves them if the stage is large or calls a transform.
 func countChanges(ctx context.Context, work kind.Work, changes *kind.Changes) error {
@@ -44,7 +44,7 @@ func estimate(ctx context.Context, work kind.Work) (*kind.Staleness, error) {
 	}
 	receipts, err := tryOut(ctx, work, func(phases [][]kind.Shard) ([]kind.Unit, bool) {
 		steps := work.Describe().StepsPhase
-		return kind.UnitsOf(slices.Concat(phases[:steps]...)), bytesOf(kind.UnitsOf(phases[steps])) <= estimateBytes
+		return kind.UnitsOf(slices.Concat(phases[:steps]...)), bytesOf(kind.UnitsOf(phases[steps]))+estimator.BlobBytes() <= kind.EstimateBytes
 	})
 	if receipts == nil || err != nil {
 		return nil, err

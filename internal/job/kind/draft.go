@@ -99,7 +99,12 @@ type Inspector interface {
 // Estimator is a [Work] that can tell, from the receipts of the phases before its steps, what it would do.
 type Estimator interface {
 	Estimate(receipts []Receipt) Staleness
+	// BlobBytes is what those phases read beside their units' bytes. It may stop counting past [EstimateBytes].
+	BlobBytes() int64
 }
+
+// EstimateBytes is the most that a preview reads for an estimate.
+const EstimateBytes = 16 << 30
 
 // Staleness counts the rows that a refresh would write.
 type Staleness struct {

@@ -3,6 +3,9 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
@@ -23,33 +26,63 @@ type JobNeeds struct {
 // NeedsIn lists the versions of a target that unfinished jobs need, as seen by a stage of one of them. That stage needs
 // none, and what its job has committed is behind it.
 func NeedsIn(ctx context.Context, target, ownJob, ownStage string) (all []JobNeeds, _ error) {
+	unfinished, err := UnfinishedIn(ctx, target)
+	for i := 0; i < len(unfinished) && err == nil; i++ {
+		var needs []JobNeeds
+		needs, err = unfinished[i].needs(ctx, unfinished[i].Name == ownJob, ownStage)
+		all = append(all, needs...)
+	}
+	return all, err
+}
+
+// UnfinishedIn lists the jobs that have begun a stage in a target, and have not ended.
+func UnfinishedIn(ctx context.Context, target string) ([]*Instance, error) {
 	store, err := storage.Open(ctx, location.Join(target, Folder))
 	if err != nil {
 		return nil, err
 	}
-	folders, err := store.List(ctx, "")
+	folders, err := jobFolders(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	for _, folder := range folders {
-		if !folder.IsDir {
-			continue
-		}
-		job := &Job{home: target, store: storage.Sub(store, folder.Key)}
-		instance, err := job.Latest(ctx)
-		if err != nil {
-			return nil, err
-		} else if instance == nil || instance.End != nil {
-			continue
-		}
-		instance.Name = instance.record.Name
-		needs, err := instance.needs(ctx, instance.Name == ownJob, ownStage)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, needs...)
+	latest := make([]*Instance, len(folders))
+	var group errgroup.Group
+	group.SetLimit(requestConcurrency)
+	for i, folder := range folders {
+		group.Go(func() error {
+			// A target may have thousands of ids, whose stages are forgotten.
+			stages, err := store.List(ctx, folder+"/stages")
+			if len(stages) > 0 {
+				latest[i], err = (&Job{home: target, store: storage.Sub(store, folder)}).Latest(ctx)
+			}
+			if latest[i] != nil {
+				latest[i].Name = latest[i].record.Name
+			}
+			return err
+		})
 	}
-	return all, nil
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(latest, func(i *Instance) bool { return i == nil || i.End != nil }), nil
+}
+
+// HasWork reports whether any of the job's stages in this target has yet to be swept.
+func (i *Instance) HasWork(ctx context.Context) (bool, error) {
+	refs, err := i.Stages(ctx)
+	for _, ref := range refs {
+		if !storage.SamePlace(ref.Target, i.Home) {
+			continue
+		}
+		stage, err := OpenStage(ctx, ref)
+		if err != nil {
+			return false, err
+		}
+		if hasWork, err := stage.HasWork(ctx); hasWork || err != nil {
+			return hasWork, err
+		}
+	}
+	return false, err
 }
 
 func (i *Instance) needs(ctx context.Context, isOwn bool, ownStage string) (all []JobNeeds, _ error) {

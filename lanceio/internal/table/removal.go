@@ -89,6 +89,12 @@ func (c *cleanup) removeFiles(ctx context.Context) error {
 			return err
 		}
 	}
+	for i := 0; i < len(c.others) && !c.DryRun; i++ {
+		if folder := path.Dir(c.others[i]); strings.Contains(folder, "/") && byFolder[folder] != nil { // an attempt's assets
+			storage.RemoveEmptyFolders(c.table.Store, folder)
+			delete(byFolder, folder)
+		}
+	}
 	if c.DryRun || c.keepsOthers {
 		return nil
 	}

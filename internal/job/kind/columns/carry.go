@@ -1,11 +1,13 @@
 package columns
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/lanceflow/lanceflow/dataset"
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowset"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
@@ -47,6 +49,11 @@ func (t *task) label() string {
 		return "match rows with earlier results"
 	}
 	return fmt.Sprintf("seek earlier results of fragments %d-%d", describe(t.Seek[0]).fragment(), describe(t.Seek[len(t.Seek)-1]).fragment())
+}
+
+// blobInputs needs the plan's version to be loaded.
+func (p *plan) blobInputs() flow.BlobInputs {
+	return flow.BlobInputsOf(p.pinned, arrowx.FieldNames(p.Source.Schema()))
 }
 
 // noteSteady records the fragments that all the stage's plans have had. No row has moved into them.
@@ -99,10 +106,8 @@ func (p *plan) planCarry(ctx context.Context, units []kind.Unit) (tasks []kind.S
 	}
 
 	files = slices.DeleteFunc(files, func(file spool.File) bool { return !takesPart(describe(file).fragment()) })
-	for _, file := range files {
-		if version := describe(file).version; len(p.blobInputs()) > 0 && (p.BlobsVersion == 0 || version < p.BlobsVersion) {
-			p.BlobsVersion = version
-		}
+	if p.blobInputs().Any() {
+		p.BlobsVersion = describe(slices.MinFunc(files, func(a, b spool.File) int { return cmp.Compare(describe(a).version, describe(b).version) })).version
 	}
 	tasks = p.seekTasks(files)
 	takers := 0

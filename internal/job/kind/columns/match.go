@@ -86,10 +86,10 @@ func (r *taskRun) hash(ctx context.Context, rows dataset.Shard) error {
 
 // keyed is [rowkey.Keyed], with blobs counting by their bytes.
 func (r *taskRun) keyed(ctx context.Context, use func(key rowkey.Key, address uint64) error) func(arrow.RecordBatch, []uint64) error {
-	each := rowkey.Keyed(use)
+	each, inputs := rowkey.Keyed(use), r.blobInputs()
 	return func(rows arrow.RecordBatch, addresses []uint64) error {
 		r.attempt.Progress(protocol.Heartbeat{})
-		rows, err := r.withBlobDigests(ctx, rows)
+		rows, err := inputs.Digested(ctx, rows, nil)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func (r *taskRun) eachResult(ctx context.Context, file spool.File, use func(rowk
 	read := func(use func(rowkey.Key, place) error) error {
 		return shuffle.Read(ctx, r.scratch, []shuffle.File{shuffle.Whole(file)}, 0, 1, func(record shuffle.Record) error { return use(record.Key, place(record.Value)) })
 	}
-	if len(r.blobInputs()) == 0 {
+	if !r.blobInputs().Any() {
 		return read(use)
 	}
 	// The stored keys cover where blobs lay. To read their bytes is left until it is needed, which is now.

@@ -52,6 +52,9 @@ func (p *plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 	return report.Err(retried)
 }
 
+// BlobBytes implements [kind.Estimator].
+func (p *plan) BlobBytes() int64 { return p.blobBytes }
+
 // Estimate implements [kind.Estimator].
 func (p *plan) Estimate(receipts []kind.Receipt) (e kind.Staleness) {
 	var counted [verdicts]int64

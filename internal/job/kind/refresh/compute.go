@@ -123,6 +123,7 @@ func (r *run) transform(ctx context.Context, rows []uint64, results *saver, resu
 	}
 	defer scan.Release()
 	c := &computation{run: r, RecordReader: scan, results: results, rows: rows, resumed: resumed, causes: definition.ErrorColumns(r.Stage)}
+	c.keysOf = func(rows arrow.RecordBatch) ([]rowkey.Key, error) { return r.readKeys(ctx, table, rows, nil) }
 	defer c.release()
 	options := steps.RunOptions{Plan: r.attempt.PlanID, ShardID: r.shard.Index, RowIDs: true, NoRepeats: true, Allocator: arrowx.Pool, Progress: c.reached}
 	r.receipt.Report, err = r.attempt.Runtime.Run(ctx, r.Program(), c, options, c.keep)
@@ -135,6 +136,8 @@ func (r *run) transform(ctx context.Context, rows []uint64, results *saver, resu
 type computation struct {
 	*run
 	array.RecordReader
+	keysOf  func(arrow.RecordBatch) ([]rowkey.Key, error)
+	err     error
 	results *saver
 	causes  []string
 	resumed int64
@@ -156,13 +159,19 @@ func (c *computation) Next() bool {
 		return false
 	}
 	read := c.RecordReader.RecordBatch()
+	keys, err := c.keysOf(read)
+	if c.err = err; err != nil {
+		return false
+	}
 	fields := read.Schema().Fields()
 	fields[len(fields)-1].Name = spec.RowIDColumn
-	c.batch, c.keys = array.NewRecordBatch(arrow.NewSchema(fields, nil), read.Columns(), read.NumRows()), append(c.keys, c.keysOf(read)...)
+	c.batch, c.keys = array.NewRecordBatch(arrow.NewSchema(fields, nil), read.Columns(), read.NumRows()), append(c.keys, keys...)
 	return true
 }
 
 func (c *computation) RecordBatch() arrow.RecordBatch { return c.batch }
+
+func (c *computation) Err() error { return cmp.Or(c.err, c.RecordReader.Err()) }
 
 func (c *computation) keep(batch arrow.RecordBatch) error {
 	batch.Retain()

@@ -11,6 +11,8 @@ import (
 	"github.com/lanceflow/lanceflow/expr"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
+	"github.com/lanceflow/lanceflow/internal/job/flow"
+	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
@@ -92,13 +94,14 @@ func (p *plan) judge(ctx context.Context, fragments []uint64, use func(address u
 			defer passes.Release()
 			mask = passes.(*array.Boolean)
 		}
-		keys, states, outputs := p.keysOf(rows), p.statesOf(rows), make([]uint64, len(addresses))
+		states, outputs := p.statesOf(rows), make([]uint64, len(addresses))
+		isSelected := func(row int) bool { return mask == nil || mask.IsValid(row) && mask.Value(row) }
+		keys, err := p.readKeys(ctx, table, rows, func(row int) bool { return isSelected(row) || states[row].has(present) })
 		if p.hasOutputs() {
 			outputs = p.hashStored(rows, p.outputs)
 		}
 		for row := 0; row < len(addresses) && err == nil; row++ {
-			isSelected := mask == nil || mask.IsValid(row) && mask.Value(row)
-			err = use(addresses[row], keys[row], p.verdictOf(states[row], keys[row], outputs[row], isSelected, retries))
+			err = use(addresses[row], keys[row], p.verdictOf(states[row], keys[row], outputs[row], isSelected(row), retries))
 		}
 		return err
 	})
@@ -144,23 +147,23 @@ func judgedBytes(fragment lanceio.Fragment, columns []string) (size int64) {
 }
 
 // unsettledFragments returns those that may have a row to write.
-func (w *drafting) unsettledFragments(ctx context.Context, last *record) ([]lanceio.Fragment, error) {
+func (w *drafting) unsettledFragments(ctx context.Context, last *record) (_ []lanceio.Fragment, err error) {
 	if w.latest.NumRows() == 0 {
 		return nil, nil
-	} else if w.files.FillsNew() {
-		return w.latest.Fragments(), nil
 	}
 	marker, retries, columns := w.newMarker(w.latest, last), w.retriesFailed(), w.judgedColumns()
 	fragments := slices.DeleteFunc(w.latest.Fragments(), func(fragment lanceio.Fragment) bool {
 		known := marker.recall(fragment)
-		return known == settled || known == settledWithFailures && !retries
+		return !w.files.FillsNew() && (known == settled || known == settledWithFailures && !retries)
 	})
 	var size int64
+	var ids []uint64
 	for _, fragment := range fragments {
-		size += judgedBytes(fragment, columns)
+		size, ids = size+judgedBytes(fragment, columns), append(ids, fragment.ID)
 	}
-	if len(fragments) > probeFragments || size > probeBytes {
-		return fragments, nil
+	w.blobBytes, err = flow.BlobInputsOf(w.latest, w.Inputs).Bytes(ctx, ids, kind.EstimateBytes)
+	if err != nil || w.files.FillsNew() || len(fragments) > probeFragments || size+w.blobBytes > probeBytes {
+		return fragments, err
 	}
 	w.Probed = map[uint64]standing{}
 	for _, fragment := range fragments {

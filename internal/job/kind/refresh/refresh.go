@@ -56,8 +56,9 @@ type plan struct {
 	Computing       int `json:"computing,omitempty"`
 	ComputingReused int `json:"computing_reused,omitempty"`
 
-	// phases is set until the plan is stored.
-	phases [][]*shard
+	// phases is set until the plan is stored, and so is blobBytes, which scanning reads beside the data files.
+	phases    [][]*shard
+	blobBytes int64
 
 	files  *columnfile.Layout
 	filter expr.Expr

@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"context"
 	"encoding/binary"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -9,6 +10,8 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/rowkey"
 	"github.com/lanceflow/lanceflow/internal/job/definition"
+	"github.com/lanceflow/lanceflow/internal/job/flow"
+	"github.com/lanceflow/lanceflow/lanceio"
 )
 
 const statePrefix = definition.StatePrefix
@@ -46,6 +49,16 @@ func (p *plan) stateField() arrow.Field {
 }
 
 func (p *plan) tag() uint32 { return uint32(p.Steps.High >> 40) }
+
+// readKeys is keysOf for rows of the table, whose blobs it reads. The keys of the rows that are not wanted mean nothing.
+func (p *plan) readKeys(ctx context.Context, table *lanceio.Dataset, rows arrow.RecordBatch, isWanted func(row int) bool) ([]rowkey.Key, error) {
+	digested, err := flow.BlobInputsOf(table, p.Inputs).Digested(ctx, rows, isWanted)
+	if err != nil {
+		return nil, err
+	}
+	defer digested.Release()
+	return p.keysOf(digested), nil
+}
 
 // keysOf returns the key of each row of a batch that has the inputs.
 func (p *plan) keysOf(rows arrow.RecordBatch) []rowkey.Key {

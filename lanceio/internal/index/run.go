@@ -118,6 +118,7 @@ func (r *runner) read(ctx context.Context) error {
 
 func (r *runner) sort(ctx context.Context) (err error) {
 	sorter := btree.NewSorter(r.column.Type, r.Rows)
+	defer sorter.Release()
 	r.output.Rows, err = r.scan(ctx, r.Ranges, func(values arrow.Array, ids []uint64) (err error) {
 		if sorter.Bytes() > sortBytes {
 			err = r.write(ctx, sorter.Flush)

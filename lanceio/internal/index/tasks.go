@@ -24,7 +24,7 @@ const (
 	// A task reads up to shardBytes of vectors, and holds their codes. A B-tree's sorts up to sortBytes at a time.
 	shardBytes = 128 << 20
 	sortBytes  = 64 << 20
-	shardRows  = 1 << 21
+	shardRows  = 1 << 20
 	// shardFragments bounds the time that a task waits for small files.
 	shardFragments = 32
 )

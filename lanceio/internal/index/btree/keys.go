@@ -3,6 +3,7 @@ package btree
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -83,11 +84,12 @@ type column struct {
 	nulls int
 	keys  []uint64
 	texts []string
+	bytes []byte
 }
 
 func (c *column) len() int { return c.nulls + len(c.keys) }
 
-// take returns the values, and starts afresh. The caller releases them.
+// take returns the values, and starts afresh. They last until the next call, and the caller releases them.
 func (c *column) take() (arrow.Array, error) {
 	defer func() { c.nulls, c.keys, c.texts = 0, c.keys[:0], c.texts[:0] }()
 	var values arrow.Array
@@ -97,9 +99,10 @@ func (c *column) take() (arrow.Array, error) {
 		builder.(interface{ AppendValues([]string, []bool) }).AppendValues(c.texts, nil)
 		values = builder.NewArray()
 	} else {
-		flips, top, bytes := [2]uint64{c.ifSet, c.ifClear}, 8*c.width-1, make([]byte, len(c.keys)*c.width+8)
+		c.bytes = slices.Grow(c.bytes[:0], len(c.keys)*c.width+8)
+		flips, top, width, bytes := [2]uint64{c.ifSet, c.ifClear}, uint(8*c.width-1)&63, c.width, c.bytes[:cap(c.bytes)]
 		for i, key := range c.keys {
-			binary.LittleEndian.PutUint64(bytes[i*c.width:], key^flips[key>>top&1])
+			binary.LittleEndian.PutUint64(bytes[i*width:], key^flips[key>>top&1])
 		}
 		values = indexfile.Column(c.DataType, bytes[:len(c.keys)*c.width])
 	}

@@ -113,12 +113,12 @@ func (c *cursor) isBefore(other *cursor) bool {
 // pour hands on entries until another cursor's comes first, and reports whether it has more.
 func (c *cursor) pour(other *cursor) bool {
 	for other == nil || !other.isBefore(c) {
-		if id := c.ids[c.row]; c.keeps == nil || c.keeps(id) {
-			var text string
-			if c.texts != nil {
-				text = strings.Clone(c.texts.Value(c.row))
-			}
-			c.to.add(c.keys[c.row], text, id)
+		switch id := c.ids[c.row]; {
+		case c.keeps != nil && !c.keeps(id):
+		case c.texts != nil:
+			c.to.addText(c.keys[c.row], strings.Clone(c.texts.Value(c.row)), id)
+		default:
+			c.to.addNumber(c.keys[c.row], id)
 		}
 		if c.row++; c.row == len(c.ids) && (c.to.err != nil || !c.load()) {
 			return false

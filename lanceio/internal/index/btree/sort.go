@@ -4,9 +4,11 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/lanceio/internal/index/indexfile"
 )
 
@@ -16,6 +18,7 @@ type entry struct{ key, id uint64 }
 // Sorter makes sorted runs in memory.
 type Sorter struct {
 	order
+	memory         []byte
 	entries, spare []entry
 	nulls, keys    []uint64
 	texts          []labelled
@@ -27,10 +30,16 @@ type labelled struct {
 	id   uint64
 }
 
-// NewSorter makes room for so many rows.
+// NewSorter makes room for so many rows, until it is released.
 func NewSorter(t arrow.DataType, rows int64) *Sorter {
-	return &Sorter{order: orderOf(t), entries: make([]entry, 0, rows)}
+	s := &Sorter{order: orderOf(t), memory: arrowx.Pool.Allocate(int(2 * max(rows, 1) * int64(unsafe.Sizeof(entry{}))))}
+	both := unsafe.Slice((*entry)(unsafe.Pointer(&s.memory[0])), 2*rows)
+	s.entries, s.spare = both[:0:rows], both[rows:rows]
+	return s
 }
+
+// Release gives its memory back.
+func (s *Sorter) Release() { arrowx.Pool.Free(s.memory) }
 
 // Add copies values, with their rows' ids.
 func (s *Sorter) Add(values arrow.Array, ids []uint64) {
@@ -69,14 +78,12 @@ func (s *Sorter) Flush(ctx context.Context, to indexfile.Files) (indexfile.Writt
 		w.addNull(id)
 	}
 	s.sortKeys()
-	if s.width == 0 {
+	if s.width > 0 {
+		w.addNumbers(s.entries)
+	} else {
 		s.sortTies()
-	}
-	for _, e := range s.entries {
-		if s.width == 0 {
-			w.add(e.key, s.texts[e.id].text, s.texts[e.id].id)
-		} else {
-			w.add(e.key, "", e.id)
+		for _, e := range s.entries {
+			w.addText(e.key, s.texts[e.id].text, s.texts[e.id].id)
 		}
 	}
 	s.entries, s.nulls, s.texts, s.textBytes = s.entries[:0], nil, nil, 0

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -50,16 +49,42 @@ func (w *writer) addNull(id uint64) {
 	w.values.nulls, w.ids, w.rows = w.values.nulls+1, append(w.ids, id), w.rows+1
 }
 
-// add keeps the text, which must not change.
-func (w *writer) add(key uint64, text string, id uint64) {
-	w.makeRoom()
+// addText keeps the text, which must not change.
+func (w *writer) addText(key uint64, text string, id uint64) {
+	if w.makeRoom(); w.rows%pageRows == 0 {
+		w.first.texts = append(w.first.texts, text)
+	}
+	w.values.texts, w.textBytes = append(w.values.texts, text), w.textBytes+len(text)
+	w.append([]entry{{key, id}})
+}
+
+func (w *writer) addNumber(key, id uint64) {
 	if w.rows%pageRows == 0 {
-		w.first.keys, w.first.texts, w.nulls = append(w.first.keys, key), append(w.first.texts, strings.Clone(text)), append(w.nulls, 0)
+		w.addNumbers([]entry{{key, id}})
+	} else {
+		w.values.keys, w.ids, w.rows = append(w.values.keys, key), append(w.ids, id), w.rows+1
 	}
-	if w.values.width == 0 {
-		w.values.texts, w.textBytes = append(w.values.texts, text), w.textBytes+len(text)
+}
+
+func (w *writer) addNumbers(entries []entry) {
+	for len(entries) > 0 {
+		w.makeRoom()
+		n := min(len(entries), int(pageRows-w.rows%pageRows))
+		w.append(entries[:n])
+		entries = entries[n:]
 	}
-	w.values.keys, w.ids, w.rows = append(w.values.keys, key), append(w.ids, id), w.rows+1
+}
+
+// append takes entries that fit in the page.
+func (w *writer) append(entries []entry) {
+	if w.rows%pageRows == 0 {
+		w.first.keys, w.nulls = append(w.first.keys, entries[0].key), append(w.nulls, 0)
+	}
+	keys, ids := w.values.keys, w.ids
+	for _, e := range entries {
+		keys, ids = append(keys, e.key), append(ids, e.id)
+	}
+	w.values.keys, w.ids, w.rows = keys, ids, w.rows+int64(len(entries))
 }
 
 func (w *writer) makeRoom() {
@@ -76,7 +101,7 @@ func (w *writer) flush(endsPage bool) {
 		w.last.nulls++
 	} else if endsPage {
 		if w.last.keys = append(w.last.keys, w.values.keys[n-1]); w.values.width == 0 {
-			w.last.texts = append(w.last.texts, strings.Clone(w.values.texts[n-1]))
+			w.last.texts = append(w.last.texts, w.values.texts[n-1])
 		}
 	}
 	values, err := w.values.take()

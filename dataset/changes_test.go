@@ -42,8 +42,8 @@ func TestEarlierColumnsKeepTheirTypes(t *testing.T) {
 
 	writeFile(t, filepath.Join(dir, "day=7", "b.csv"), "price\nfree\n")
 	job{uri: dir, open: earlier}.fails(t, failure.BadInput, filepath.Join(dir, "day=7", "b.csv")+`: line 2: "price": "free"`)
-	dir = writeFiles(t, "a.jsonl", `{"price": "free"}`)
-	job{uri: dir, open: earlier}.fails(t, failure.BadInput, `column "price" is string in `+filepath.Join(dir, "a.jsonl"), "was float64")
+	dir = writeFiles(t, "a.jsonl", `{"price": true}`)
+	job{uri: dir, open: earlier}.fails(t, failure.BadInput, `column "price" is bool in `+filepath.Join(dir, "a.jsonl"), "was float64")
 }
 
 func TestPreferredTypes(t *testing.T) {

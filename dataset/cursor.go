@@ -31,6 +31,8 @@ type cursor struct {
 	batchRows int64
 	mem       memory.Allocator
 	constants constants
+	// rounds says whether the user or the table has asked for a column's type.
+	rounds func(column string) bool
 
 	scanned    atomic.Int64 // rows before the filter
 	isFiltered bool
@@ -42,6 +44,7 @@ type cursorOptions struct {
 	spans    []format.Span
 	limit    int64
 	declared bool
+	warn     func(topic, message string)
 }
 
 func (q *query) outputSchema(rowAddress bool) *arrow.Schema {
@@ -57,9 +60,10 @@ func (q *query) newCursor(ctx context.Context, file *opened, options cursorOptio
 	c.constants = constants{partition: q.constantsOf(file.input), mem: c.mem}
 	request := format.Request{
 		Fields: stored(q.output, c.constants.partition), Spans: options.spans,
-		IsKnown: q.schema.HasField, Exhaustive: q.Columns == nil, Declared: options.declared,
+		IsKnown: q.schema.HasField, Exhaustive: q.Columns == nil, Declared: options.declared, Bases: q.bases, Warn: options.warn,
 		BatchRows: q.BatchSize, Limit: options.limit, BatchBytes: options.BatchBytes, ReadAheadBytes: options.ReadAheadBytes, Allocator: c.mem,
 	}
+	c.rounds = func(column string) bool { return options.declared || q.bases[column].IsFixed() }
 	if options.RowAddress {
 		request.RowAddress = rowAddressColumn
 	}
@@ -156,7 +160,9 @@ func (c *cursor) next() (batch arrow.RecordBatch, err error) {
 func (c *cursor) conform(batch arrow.RecordBatch, schema *arrow.Schema) (arrow.RecordBatch, error) {
 	return arrowx.BuildBatch(schema, batch.NumRows(), func(i int) (column arrow.Array, err error) {
 		field := schema.Field(i)
-		if at := batch.Schema().FieldIndices(field.Name); len(at) > 0 {
+		if at := batch.Schema().FieldIndices(field.Name); len(at) > 0 && c.rounds(field.Name) {
+			column, err = arrowx.CastRounding(c.mem, batch.Column(at[0]), field.Type)
+		} else if len(at) > 0 {
 			column, err = arrowx.Cast(c.mem, batch.Column(at[0]), field.Type)
 		} else {
 			column, err = c.constants.column(field, int(batch.NumRows()))

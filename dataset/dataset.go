@@ -19,7 +19,6 @@ import (
 	"github.com/lanceflow/lanceflow/dataset/internal/discover"
 	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/dataset/internal/hive"
-	"github.com/lanceflow/lanceflow/dataset/internal/textfile"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
 )
@@ -31,8 +30,14 @@ type Options struct {
 	Partitioning Partitioning
 	// IncludeHidden also reads the files and folders whose names begin with a dot or an underscore.
 	IncludeHidden bool
-	// Schema replaces the one that would be read or inferred from the files. Values are converted to it without loss.
+	// Schema replaces the one that would be read or inferred from the files. Values are converted to it without loss,
+	// except that floats are rounded to narrower ones.
 	Schema *arrow.Schema
+	// Types declares some columns or partition keys as Schema would, and leaves the others to the files.
+	Types []arrow.Field
+	// CSV and Encoding, which names a character set such as windows-1252, say how text is written.
+	CSV      CSVOptions
+	Encoding string
 	// Earlier holds the columns of files that were read before, as [Source.Columns] gave them. They keep their types,
 	// and a file that does not fit is an error that names it. It has no effect beside Schema.
 	Earlier *arrow.Schema
@@ -46,7 +51,7 @@ type Options struct {
 }
 
 // Partitioning says how folders named key=value become columns. By default they all do, with inferred types:
-// int32, else int64, else string.
+// that of the files' own column of the name, else int32, else int64, else string.
 type Partitioning struct {
 	// None takes no columns from paths.
 	None bool
@@ -73,7 +78,12 @@ type Dataset struct {
 	ignored    []string
 	emptyURIs  []string
 	earlier    *arrow.Schema
-	preferred  map[string]arrow.DataType
+	// openKeys are the partition keys whose types come from their values alone.
+	openKeys      map[string]bool
+	types         map[string]arrow.DataType
+	typeNames     []string
+	preferred     map[string]arrow.DataType
+	keepsCastable bool
 }
 
 // member is an input with what only planning needs of it.
@@ -87,7 +97,7 @@ type member struct {
 // Open lists the files that uris name, each of which is a folder, a file or a glob, and opens none of them.
 // A single URI may name a Lance dataset instead, whose manifest is then read.
 func Open(ctx context.Context, uris []string, options Options) (*Dataset, error) {
-	if err := options.check(); err != nil {
+	if err := cmp.Or(options.check(), options.checkText()); err != nil {
 		return nil, err
 	}
 	locator := discover.Locator{Bucket: options.Bucket}
@@ -117,12 +127,18 @@ func (o Options) check() error {
 	case o.Partitioning.None && len(o.Partitioning.Fields) > 0:
 		return failure.Invalid.Errorf("partitioning cannot be none and have declared keys")
 	case o.Schema == nil:
-		return nil
+		return checkDistinct(arrow.NewSchema(o.Types, nil))
+	case len(o.Types) > 0:
+		return failure.Invalid.Errorf("a schema declares every column, so give either that or types")
 	case o.Format == Files:
 		return failure.Invalid.Errorf("the format files has columns of its own, and takes no schema: cast them in a step")
 	}
-	for _, field := range o.Schema.Fields() {
-		if len(o.Schema.FieldIndices(field.Name)) > 1 {
+	return checkDistinct(o.Schema)
+}
+
+func checkDistinct(declared *arrow.Schema) error {
+	for _, field := range declared.Fields() {
+		if len(declared.FieldIndices(field.Name)) > 1 {
 			return failure.Invalid.Errorf("the declared schema has column %q twice", field.Name)
 		}
 	}
@@ -133,19 +149,20 @@ func (d *Dataset) addFiles(files []discover.File, depth int, options Options) (e
 	if options.Version != 0 || options.Tag != "" {
 		return failure.Invalid.Errorf("only a Lance dataset has versions and tags, and %s is a plain %s file", files[0].URI, d.origin.format)
 	}
-	if options.Schema != nil && d.origin.format.isText() {
-		for _, field := range options.Schema.Fields() {
-			if err := textfile.Check(field); err != nil {
-				return err
-			}
-		}
+	if err := options.checkFormat(d.origin.format); err != nil {
+		return err
+	}
+	d.types = map[string]arrow.DataType{}
+	for _, field := range options.Types {
+		d.types[field.Name], d.typeNames = field.Type, append(d.typeNames, field.Name)
 	}
 	var partitions []*hive.Partition
 	if !options.Partitioning.None {
-		if d.partitions, partitions, err = hive.Parse(files, options.Partitioning.Fields, cmp.Or(options.Schema, options.Earlier)); err != nil {
+		if partitions, err = d.addPartitions(files, options); err != nil {
 			return err
 		}
 	}
+	d.origin.text = d.textOf(options)
 	d.members = make([]member, len(files))
 	for i, file := range files {
 		d.members[i] = member{input: input{URI: file.URI, Size: file.Size, Stamp: file.Stamp}, modTime: file.ModTime, rows: file.Rows}
@@ -164,9 +181,32 @@ func (d *Dataset) addFiles(files []discover.File, depth int, options Options) (e
 	return nil
 }
 
+func (d *Dataset) addPartitions(files []discover.File, options Options) (partitions []*hive.Partition, err error) {
+	known := options.Schema
+	if known == nil {
+		fields := slices.Clone(options.Types)
+		if options.Earlier != nil {
+			fields = append(fields, options.Earlier.Fields()...)
+		}
+		known = arrow.NewSchema(fields, nil)
+	}
+	d.partitions, partitions, err = hive.Parse(files, options.Partitioning.Fields, known)
+	d.openKeys = map[string]bool{}
+	for _, key := range d.partitions {
+		if !known.HasField(key.Name) && indexOf(options.Partitioning.Fields, key.Name) < 0 {
+			d.openKeys[key.Name] = true
+		}
+	}
+	return partitions, err
+}
+
 func (d *Dataset) addTable(ctx context.Context, uri string, options Options) (err error) {
 	if options.Schema != nil || len(options.Partitioning.Fields) > 0 {
 		return failure.Invalid.Errorf("%s is a Lance dataset, which has its own schema and no partitions: declare neither", uri)
+	} else if len(options.Types) > 0 {
+		return failure.Invalid.Errorf("%s is a Lance dataset, which has its own types: use CAST in a step", uri)
+	} else if err := options.checkFormat(Lance); err != nil {
+		return err
 	}
 	if d.origin.table, err = format.OpenTable(ctx, d.origin.locator, uri, options.Version, options.Tag); err != nil {
 		return err

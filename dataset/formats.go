@@ -36,12 +36,12 @@ type decoder struct {
 }
 
 var decoders = map[Format]decoder{
-	Parquet: {open: format.OpenParquet, unify: arrowx.Unify},
-	IPC:     {open: format.OpenIPC, unify: arrowx.Unify},
+	Parquet: {open: format.OpenParquet, unify: arrowx.UnifyChecked},
+	IPC:     {open: format.OpenIPC, unify: arrowx.UnifyChecked},
 	JSONL:   {open: textfile.OpenJSONL, unify: textfile.UnifyJSON},
 	CSV:     {open: textfile.OpenCSV, unify: textfile.UnifyCSV, untyped: arrow.BinaryTypes.String},
-	Lance:   {unify: arrowx.Unify}, // lanceio opens its own files
-	Files:   {unify: arrowx.Unify}, // many are read at once, by readFiles
+	Lance:   {unify: arrowx.UnifyChecked}, // lanceio opens its own files
+	Files:   {unify: arrowx.Unify},        // many are read at once, by readFiles
 
 	WebDataset: {open: webdataset.Open, unify: arrowx.Unify},
 }

@@ -261,6 +261,34 @@ func (j job) gives(t testing.TB, want arrow.Table) {
 	arrowtest.RequireSame(t, want, j.read(t, j.plan(t)))
 }
 
+// warns requires one warning with this phrase, or none for "", of both a reader and a plan.
+func (j job) warns(t testing.TB, phrase string) {
+	t.Helper()
+	j.scan.UnifySchemas = true
+	scanner, err := j.scanner(t.Context())
+	require.NoError(t, err)
+	warningsOf := func(reader *dataset.Reader) (messages []string) {
+		_, err := drain(reader)
+		require.NoError(t, err)
+		for _, warning := range reader.Warnings() {
+			messages = append(messages, warning.Message)
+		}
+		return messages
+	}
+	plan, err := scanner.Plan(t.Context(), dataset.ShardOptions{NumShards: 1})
+	require.NoError(t, err)
+	shard, err := plan.Source.Read(t.Context(), plan.Shards[0], dataset.ReadOptions{})
+	require.NoError(t, err)
+	warnings := warningsOf(scanner.Reader(t.Context()))
+	require.Equal(t, warnings, slices.Concat(plan.Warnings(), warningsOf(shard)))
+	if phrase == "" {
+		require.Empty(t, warnings)
+	} else {
+		require.Len(t, warnings, 1)
+		require.Contains(t, warnings[0], phrase)
+	}
+}
+
 // fails requires this error of both a reader and a plan.
 func (j job) fails(t testing.TB, kind failure.Kind, phrases ...string) {
 	t.Helper()

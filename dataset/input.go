@@ -46,6 +46,7 @@ type origin struct {
 	format   Format
 	locator  discover.Locator
 	declared *arrow.Schema
+	text     format.Text
 	table    *format.Table // nil for files
 }
 
@@ -107,7 +108,7 @@ func (o origin) open(ctx context.Context, in input) (*opened, error) {
 			break
 		}
 		f.bytes = &watchedReader{Reader: reader}
-		f.File, err = decoders[o.format].open(format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, IsLocal: o.locator.IsLocal(in.URI)})
+		f.File, err = decoders[o.format].open(format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, Text: o.text, IsLocal: o.locator.IsLocal(in.URI)})
 	}
 	if err != nil {
 		defer f.close()
@@ -158,8 +159,11 @@ func (f *opened) explain(ctx context.Context, err error) error {
 			err = failure.BadInput.Wrap(err)
 		}
 	}
-	if strings.Contains(err.Error(), f.name) {
-		return err
+	if !strings.Contains(err.Error(), f.name) {
+		err = fmt.Errorf("%s: %w", f.name, err)
 	}
-	return fmt.Errorf("%s: %w", f.name, err)
+	if guess, ok := errors.AsType[*format.WrongGuess](err); ok {
+		guess.URI, guess.Explained = f.URI, err
+	}
+	return err
 }

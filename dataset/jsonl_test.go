@@ -94,7 +94,7 @@ func TestJSONLTypesUnifyAcrossFiles(t *testing.T) {
 	dir := writeFiles(t, "a.jsonl", `{"n":1,"h":1,"l":[],"o":{"x":null}}`, "b.jsonl", `{"n":0.5,"h":18446744073709551615,"l":["a"],"o":{"y":true,"x":2},"day":"2025-01-01"}`)
 	job{uri: dir}.gives(t, tableOf(t, "n: float64, h: uint64, l: list<string>, o: struct<x: int64, y: bool>, day: string",
 		`[{"n":1,"h":1,"l":[],"o":{}},{"n":0.5,"h":18446744073709551615,"l":["a"],"o":{"y":true,"x":2},"day":"2025-01-01"}]`))
-	job{uri: writeFiles(t, "a.jsonl", `{"n":1}`, "b.jsonl", `{"n":"x"}`)}.fails(t, failure.BadInput, "a.jsonl", "b.jsonl", `"n"`)
+	job{uri: writeFiles(t, "a.jsonl", `{"n":1}`, "b.jsonl", `{"n":["x"]}`)}.fails(t, failure.BadInput, "a.jsonl", "b.jsonl", `"n"`, "as string in types")
 }
 
 func TestJSONLDeclaredTypes(t *testing.T) {
@@ -116,7 +116,6 @@ func TestJSONLRowThatDoesNotFit(t *testing.T) {
 		`{"id":[1]}`:                    "does not fit",
 		`{"id":null}`:                   "not to be nullable",
 		`{}`:                            "not to be nullable",
-		`{"id":1,"s":5}`:                `"s": the value "5"`,
 		`{"id":1,"b":"true"}`:           `"b": the string "true"`,
 		`{"id":1,"f":9007199254740993}`: "does not fit the type float64",
 		`{"id":1,"f":1e999}`:            "does not fit",
@@ -125,15 +124,15 @@ func TestJSONLRowThatDoesNotFit(t *testing.T) {
 		`{"id":1,"o":{"x":999}}`:        `"o.x"`,
 		`{"id":1,"v":[1]}`:              `"v" has 1 values`,
 		`{"id":1,"id":2}`:               "appears twice",
-		`{"id":1,"s":"\ud83d"}`:         "surrogate",
 		`{"id":1,"s":"\x"}`:             "escape",
 		"{\"id\":1,\"s\":\"\xe9\"}":     "not UTF-8",
 		`{"id":1,}`:                     "invalid JSON",
 		`{"id":01}`:                     "invalid JSON",
 		`{"id":1} x`:                    "invalid JSON",
 		`{"id":1,"s":"a\`:               "cut short",
-		`{`:                             "one whole object on each line",
-		`[{"id":1}]`:                    "JSON array",
+		`{`:                             "cut short",
+		`7`:                             "expected an object",
+		"{\"id\":1\n{\"id\":2}":         "the object that begins here goes on, and 1 line later",
 	} {
 		t.Run(line, func(t *testing.T) {
 			job{uri: writeFiles(t, "a.jsonl", "{\"id\":0}\n\n"+line+"\n"), open: dataset.Options{Schema: schema}, shard: dataset.ShardOptions{NumShards: 2}}.
@@ -169,4 +168,77 @@ func TestJSONLSplitsAnywhere(t *testing.T) {
 			require.Equal(t, sequence(0, 40), idsOf(j.read(t, plan)))
 		}
 	}
+}
+
+func TestJSONThatIsNotLines(t *testing.T) {
+	const pretty = "{\n  \"id\": 1,\n  \"o\": {\"x\": [\n1]}\n}"
+	for name, content := range map[string]string{
+		"array":         `[{"id":1,"o":{"x":[1]}},{"id":2}]`,
+		"pretty array":  "\ufeff[\r\n" + pretty + "\n,\n{\"id\":2}\n]\n",
+		"pretty":        pretty + "\n{\"id\":\n2}",
+		"joined arrays": "[" + pretty + "][]\n[{\"id\":2}]",
+		"gzip":          gzipped(t, "["+pretty+`,{"id":2}]`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			job{uri: writeFiles(t, "a.json", content), shard: dataset.ShardOptions{NumShards: 2}}.
+				gives(t, tableOf(t, "id: int64, o: struct<x: list<int64>>", `[{"id":1,"o":{"x":[1]}},{"id":2}]`))
+		})
+	}
+	for content, phrase := range map[string]string{
+		`[{"id":1},{"id":2}`:    "cut short",
+		`[{"id":1},]`:           "expected an object",
+		`[{"id":1}{"id":2}]`:    "expected a comma or ]",
+		`[1,2]`:                 "expected an object",
+		`[{"id":1},{"id":tru}]`: "line 1: object 2: invalid JSON",
+	} {
+		job{uri: writeFiles(t, "a.json", content)}.fails(t, failure.BadInput, "a.json: line 1: ", phrase)
+	}
+}
+
+// The one line is cut at commas, of which many are in strings, after escapes and in values that are kept as text.
+func TestJSONArrayOnOneLongLine(t *testing.T) {
+	var rows, want []string
+	for id := range 4000 {
+		text, raw := strings.Repeat(`é,\\\",`, id%90), `{"k":[`+strings.Repeat(`",",`, id%50)+`1]}`
+		rows = append(rows, fmt.Sprintf(`{"id":%d,"s":"%s","raw":%s}`, id, text, raw))
+		want = append(want, fmt.Sprintf(`{"id":%d,"s":"%s","raw":%q}`, id, text, raw))
+	}
+	job{uri: writeFiles(t, "a.json", "["+strings.Join(rows, ",")+"]"), open: dataset.Options{Types: schemaOf(t, "raw: string").Fields()}}.
+		gives(t, tableOf(t, "id: int64, s: string, raw: string", "["+strings.Join(want, ",")+"]"))
+}
+
+func TestDeclaredStringTakesAnyJSON(t *testing.T) {
+	dir := writeFiles(t, "a.jsonl", `{"v":"a"}{"v":1.50}{"v":true}{"v":null}{"v":[1, {}]}`+"{\"v\":{\n\"a\":\"\\ud83d\"}}")
+	want := tableOf(t, "v: string", `[{"v":"a"},{"v":"1.50"},{"v":"true"},{},{"v":"[1, {}]"},{"v":"{\n\"a\":\"\\ud83d\"}"}]`)
+	for _, options := range []dataset.Options{{Schema: want.Schema()}, {Types: want.Schema().Fields()}} {
+		job{uri: dir, open: options}.gives(t, want)
+		job{uri: dir, open: options}.warns(t, "")
+	}
+}
+
+func TestHalfASurrogatePair(t *testing.T) {
+	j := job{uri: writeFiles(t, "a.jsonl", `{"s":"\ud83d\ude00"}`+"\n"+`{"s":"\ud83d\u0041\ude00 \ud83d\ud83d\ude00"}`)}
+	j.gives(t, tableOf(t, "s: string", `[{"s":"😀"},{"s":"\ufffdA\ufffd \ufffd😀"}]`))
+	j.warns(t, `a.jsonl: line 2: \ud83d is half of a surrogate pair`)
+}
+
+func TestKeysThatAreDataAreRefused(t *testing.T) {
+	lines := func(pattern string, first, end int) string {
+		var text strings.Builder
+		for i := first; i < end; i++ {
+			fmt.Fprintf(&text, pattern+"\n", i)
+		}
+		return text.String()
+	}
+	const nested = `{"id":1,"m":{"u%d":1}}`
+	j := job{uri: writeFiles(t, "a.jsonl", lines(nested, 0, 10_000))}
+	j.fails(t, failure.BadInput, "more than 8000 different keys", `in "m"`, `"map<string, int64>"`)
+	j.open.Types = schemaOf(t, "m: map<string, int64>").Fields()
+	require.EqualValues(t, 10_000, j.stream(t).NumRows())
+
+	job{uri: writeFiles(t, "a.jsonl", lines(nested, 0, 5000), "b.jsonl", lines(nested, 5000, 10_000))}.fails(t, failure.BadInput, "b.jsonl, with the files before it")
+	j = job{uri: writeFiles(t, "a.jsonl", lines(`{"id":1,"u%d":1}`, 0, 10_000))}
+	j.fails(t, failure.BadInput, "list the columns to read")
+	j.scan = columns("id")
+	require.EqualValues(t, 10_000, j.stream(t).NumRows())
 }

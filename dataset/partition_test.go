@@ -81,7 +81,7 @@ func TestKeyThatIsAlsoAColumn(t *testing.T) {
 	dir := t.TempDir()
 	arrowtest.WriteParquet(t, filepath.Join(dir, "k=1", "a.parquet"), tableOf(t, "k: int64, id: int64", `[{"k":99,"id":0}]`), 0)
 	arrowtest.WriteParquet(t, filepath.Join(dir, "loose.parquet"), tableOf(t, "k: int64, id: int64", `[{"k":5,"id":1}]`), 0)
-	const fields = "k: int32, id: int64"
+	const fields = "k: int64, id: int64"
 	job{uri: dir}.gives(t, tableOf(t, fields, `[{"k":1,"id":0},{"k":5,"id":1}]`))
 	// Neither the column's statistics nor the absence of the key may prune.
 	job{uri: dir, scan: dataset.ScanOptions{Filter: where(t, "k = 1")}}.gives(t, tableOf(t, fields, `[{"k":1,"id":0}]`))
@@ -92,5 +92,6 @@ func TestKeyThatIsAlsoAColumn(t *testing.T) {
 func TestTextWithAKeyThatIsAlsoAColumn(t *testing.T) {
 	want := tableOf(t, "k: int32, id: int64", `[{"k":1,"id":0}]`)
 	job{uri: writeFiles(t, "k=1/a.csv", "k,id\nx,0\n")}.gives(t, want)
-	job{uri: writeFiles(t, "k=1/a.jsonl", `{"k":"x","id":0}`)}.gives(t, want)
+	job{uri: writeFiles(t, "k=1/a.jsonl", `{"k":7,"id":0}`)}.gives(t, want)
+	job{uri: writeFiles(t, "k=1/a.jsonl", `{"k":"x","id":0}`)}.gives(t, tableOf(t, "k: string, id: int64", `[{"k":"1","id":0}]`))
 }

@@ -28,6 +28,8 @@ type ShardOptions struct {
 	// Keep holds an earlier plan's shards. Those whose inputs are unchanged and still adjacent stay as they are,
 	// whatever the other options say.
 	Keep []Shard
+	// KeptFrom is that plan's source. If its guesses were checked, the shards that stay are not read for that again.
+	KeptFrom *Source
 	// IgnoreDeletions makes Keep and [Source.Key] disregard which rows of a Lance dataset are deleted,
 	// except in a shard that MaxRows cuts.
 	IgnoreDeletions bool
@@ -44,7 +46,11 @@ type Plan struct {
 
 	// witnesses has, for each column, the first file that gave it its type.
 	witnesses map[string]string
+	survivors []member
 }
+
+// Warnings tells of types that may surprise. A plan from JSON does not know.
+func (p *Plan) Warnings() []string { return p.Source.query.warnings }
 
 // FileWith returns a file from which a column has its type, or "". A plan from JSON does not know.
 func (p *Plan) FileWith(column string) string { return p.witnesses[column] }
@@ -85,22 +91,29 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 	if options.NumShards < 0 || options.TargetBytes < 0 || options.TargetRows < 0 {
 		return nil, failure.Invalid.Errorf("the number of shards and their target sizes cannot be negative")
 	}
+	if s.checksGuesses() {
+		return s.checkedPlan(ctx, options)
+	}
+	plan, _, err := s.plan(ctx, options)
+	return plan, err
+}
+
+// plan returns the surveys even if it fails on the rows.
+func (s *Scanner) plan(ctx context.Context, options ShardOptions) (*Plan, []*survey, error) {
 	if options.Progress == nil {
 		options.Progress = func(int, int) {}
 	}
-	d := s.dataset
-	survivors, err := s.prune()
+	r, err := s.look(ctx, true, options.TargetRows > 0 || s.dataset.origin.format.traits().EstimatesRows, options.Progress)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	surveys, err := s.surveyAll(ctx, survivors, options.TargetRows > 0 || d.origin.format.traits().EstimatesRows, options.Progress)
-	if err != nil {
-		return nil, err
-	}
-	p := &planner{ShardOptions: options, origin: d.origin}
-	if p.query, err = s.bind(ctx, survivors, surveys); err != nil {
-		return nil, err
-	}
+	plan, err := s.shard(ctx, r, options)
+	return plan, r.surveys, err
+}
+
+func (s *Scanner) shard(ctx context.Context, r *resolved, options ShardOptions) (_ *Plan, err error) {
+	d, survivors, surveys := s.dataset, r.survivors, r.surveys
+	p := &planner{ShardOptions: options, origin: d.origin, query: r.query}
 	if err := p.checkInputs(ctx, surveys); err != nil {
 		return nil, err
 	}
@@ -116,7 +129,7 @@ func (s *Scanner) Plan(ctx context.Context, options ShardOptions) (*Plan, error)
 			stats = stats[:slices.Index(surveys, units[len(units)-1].file)+1]
 		}
 	}
-	plan := &Plan{Source: newSource(d.origin, p.query, options.IgnoreDeletions), Shards: p.pack(units), witnesses: p.query.witnesses(surveys)}
+	plan := &Plan{Source: newSource(d.origin, p.query, options.IgnoreDeletions), Shards: p.pack(units), witnesses: p.query.witnesses(surveys), survivors: survivors}
 	plan.Stats.FragmentsPruned = int64(len(d.members) - len(survivors))
 	for _, ofFile := range stats {
 		plan.Stats.add(ofFile)
@@ -183,6 +196,7 @@ func (p *planner) cut(ctx context.Context, units []unit, maxRows int64, files in
 	if counter.query, err = newQuery(selection{Columns: []string{}, Filter: p.query.Filter, NamesFile: p.query.NamesFile}, p.query.schema); err != nil {
 		return nil, false, err
 	}
+	counter.query.bases = p.query.bases
 	for i := range units {
 		u := &units[i]
 		switch u.passing = u.Rows; {

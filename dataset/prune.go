@@ -101,12 +101,19 @@ func (q *query) selectParts(s *survey) ([]format.Part, Stats) {
 	}
 	var selected []format.Part
 	constants := partitionBounds(q.constantsOf(s.input), q.filtered)
+	isRounded := map[string]bool{}
+	for _, field := range q.filtered.Fields() {
+		stored, ok := s.Schema.FieldsByName(field.Name)
+		isRounded[field.Name] = ok && arrowx.Rounds(stored[0].Type, field.Type)
+	}
 	for i, part := range s.Parts {
 		mightMatch := q.program == nil || q.program.MightMatch(func(path []string) (expr.Bounds, bool) {
 			if bounds, ok := constants[path[0]]; ok {
 				return bounds, true
 			} else if !s.Schema.HasField(path[0]) {
 				return expr.Bounds{Constant: true}, true
+			} else if isRounded[path[0]] { // a value may then lie beyond the stored bounds
+				return expr.Bounds{}, false
 			}
 			bounds, ok := s.bounds[i][pathKey(path)]
 			return bounds, ok

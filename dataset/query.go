@@ -2,7 +2,6 @@ package dataset
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -28,8 +27,11 @@ func (s selection) needs() func(column string) bool {
 	if s.Columns == nil {
 		return func(string) bool { return true }
 	}
-	names := append(s.filterColumns(), s.Columns...)
-	return func(column string) bool { return slices.Contains(names, column) }
+	isNeeded := map[string]bool{}
+	for _, name := range append(s.filterColumns(), s.Columns...) {
+		isNeeded[name] = true
+	}
+	return func(column string) bool { return isNeeded[column] }
 }
 
 func (s selection) filterColumns() []string {
@@ -46,6 +48,9 @@ type query struct {
 	output   *arrow.Schema
 	filtered *arrow.Schema // the filter's columns
 	program  *expr.Program // nil without a filter
+	// bases has the columns whose types were not simply found in the files.
+	bases    map[string]format.Basis
+	warnings []string
 }
 
 func newQuery(s selection, schema *arrow.Schema) (*query, error) {

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,16 +15,17 @@ import (
 
 // scan is all that a reader is to read.
 type scan struct {
-	origin  origin
-	query   *query
-	pieces  []piece
-	limit   int64 // 0 for none
-	pruned  int64
-	options ReadOptions
+	origin   origin
+	query    *query
+	pieces   []piece
+	limit    int64 // 0 for none
+	pruned   int64
+	warnings []string // about types, unless a plan has given them
+	options  ReadOptions
 }
 
 // Reader streams record batches, none of them empty. Close or release it when done.
-// Only Stats and BytesDone may be called concurrently with its other methods.
+// Only Stats, Warnings and BytesDone may be called concurrently with its other methods.
 type Reader struct {
 	ctx     context.Context
 	prepare func(context.Context) (*scan, error)
@@ -48,6 +50,7 @@ type Reader struct {
 	stats         Stats
 	bytesFinished int64
 	bytesOfPiece  int64
+	warnings      []Warning
 }
 
 var _ array.RecordReader = (*Reader)(nil)
@@ -68,6 +71,11 @@ func (r *Reader) start() {
 	}
 	r.schema = r.scan.query.outputSchema(r.scan.options.RowAddress)
 	r.count(Stats{FragmentsPruned: r.scan.pruned})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, warning := range r.scan.warnings {
+		r.warnings = append(r.warnings, Warning{warning, warning})
+	}
 }
 
 // Schema returns the batches' schema. If that cannot be had, it is empty and Err says why.
@@ -141,7 +149,7 @@ func (r *Reader) openPiece() error {
 	if r.piece.Spans != nil && len(r.piece.Spans) == 0 {
 		return r.finishPiece()
 	}
-	options := cursorOptions{spans: r.piece.Spans, declared: s.origin.declared != nil, ReadOptions: s.options}
+	options := cursorOptions{spans: r.piece.Spans, declared: s.origin.declared != nil, ReadOptions: s.options, warn: r.warner(file.name)}
 	if s.limit > 0 {
 		options.limit = s.limit - r.rows
 	}
@@ -268,6 +276,30 @@ func (r *Reader) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.stats
+}
+
+// Warning tells of values that were read in a way that may surprise.
+type Warning struct {
+	// Topic is the same for all of a kind.
+	Topic   string `json:"topic"`
+	Message string `json:"message"`
+}
+
+// Warnings returns the first of each kind so far.
+func (r *Reader) Warnings() []Warning {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.warnings)
+}
+
+func (r *Reader) warner(file string) func(topic, message string) {
+	return func(topic, message string) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if len(r.warnings) < maxTypeWarnings && !slices.ContainsFunc(r.warnings, func(w Warning) bool { return w.Topic == topic }) {
+			r.warnings = append(r.warnings, Warning{topic, file + ": " + message})
+		}
+	}
 }
 
 // BytesDone estimates how much of the input has been read. For a shard it ends at [Shard.Bytes].

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -28,6 +29,9 @@ type ScanOptions struct {
 	// UnifySchemas makes a reader take its schema from all files that survive partition pruning, as a plan does.
 	// Otherwise it is the first one's, and a later file with more columns or wider values is an error.
 	UnifySchemas bool
+	// CheckGuesses has text read through once before its first row is returned or its plan is made. Where a value or a
+	// key belies the samples, the columns are widened. Otherwise that fails a reader: see [IsWrongGuess].
+	CheckGuesses bool
 	Allocator    memory.Allocator
 }
 
@@ -53,6 +57,7 @@ func (s *Stats) add(other Stats) {
 type Scanner struct {
 	dataset *Dataset
 	options ScanOptions
+	lessons lessons
 
 	mu       sync.Mutex
 	resolved *resolved
@@ -62,6 +67,7 @@ type Scanner struct {
 type resolved struct {
 	query     *query
 	survivors []member
+	surveys   []*survey // of all the survivors, or none
 }
 
 // Scanner does no I/O. It checks the columns and the filter at once if the schema is declared or is a
@@ -111,46 +117,82 @@ func (s *Scanner) resolve(ctx context.Context) (*resolved, error) {
 	if s.resolved != nil {
 		return s.resolved, nil
 	}
-	survivors, err := s.prune()
-	if err != nil {
-		return nil, err
-	}
-	var surveys []*survey
-	if s.dataset.knownSchema() == nil && s.options.UnifySchemas {
-		if surveys, err = s.surveyAll(ctx, survivors, false, nil); err != nil {
-			return nil, err
-		}
-	}
-	q, err := s.bind(ctx, survivors, surveys)
-	if err != nil {
-		return nil, err
-	}
-	s.resolved = &resolved{q, survivors}
-	return s.resolved, nil
-}
-
-// bind checks the selection against the known schema, that of the surveys, or else that of the first file.
-func (s *Scanner) bind(ctx context.Context, survivors []member, surveys []*survey) (*query, error) {
-	if schema := s.dataset.knownSchema(); schema != nil {
-		return s.query(schema)
-	}
-	if len(survivors) == 0 {
-		survivors = s.dataset.members
-	}
-	// A text file without rows shows no types.
-	for isDone := len(surveys) > 0; !isDone; {
-		next, err := s.survey(ctx, survivors[len(surveys)], len(surveys), false)
+	if !s.checksGuesses() {
+		r, err := s.look(ctx, s.dataset.knownSchema() == nil && s.options.UnifySchemas, false, nil)
 		if err != nil {
 			return nil, err
 		}
-		surveys = append(surveys, next)
-		isDone = !s.dataset.origin.format.isText() || next.EstimatedRows > 0 || len(surveys) == len(survivors)
+		s.resolved = &resolved{query: r.query, survivors: r.survivors}
+		return s.resolved, nil
 	}
-	schema, err := s.unify(surveys)
+	plan, err := s.checkedPlan(ctx, ShardOptions{})
 	if err != nil {
 		return nil, err
 	}
-	return s.query(schema)
+	s.resolved = &resolved{query: plan.Source.query, survivors: plan.survivors}
+	return s.resolved, nil
+}
+
+func (s *Scanner) checksGuesses() bool {
+	return s.options.CheckGuesses && s.dataset.origin.format.isText()
+}
+
+// look prunes the files, surveys all or as few as will do, and checks the selection against their columns.
+func (s *Scanner) look(ctx context.Context, all, estimateRows bool, progress func(done, total int)) (r *resolved, err error) {
+	d := s.dataset
+	r = &resolved{}
+	// The filter may make sense only once the files have shown the type of a partition key.
+	var pruneErr error
+	if r.survivors, pruneErr = s.prune(); pruneErr != nil && (len(d.openKeys) == 0 || d.knownSchema() != nil) {
+		return nil, pruneErr
+	}
+	if all {
+		if r.surveys, err = s.surveyAll(ctx, r.survivors, estimateRows, progress); err != nil {
+			return nil, err
+		}
+	}
+	if schema := d.knownSchema(); schema != nil {
+		r.query, err = s.query(schema)
+		return r, err
+	}
+	samples := r.surveys
+	if len(samples) == 0 {
+		if samples, err = s.surveyFirst(ctx, r.survivors); err != nil {
+			return nil, cmp.Or(pruneErr, err)
+		}
+	}
+	if retyped := d.withStoredKeys(samples); retyped != nil {
+		again := &Scanner{dataset: retyped, options: s.options, lessons: s.lessons}
+		survivors, err := again.prune()
+		if err != nil {
+			return nil, err
+		} else if !slices.EqualFunc(survivors, r.survivors, func(a, b member) bool { return a.URI == b.URI }) {
+			return again.look(ctx, all, estimateRows, progress)
+		}
+		s, pruneErr = again, nil
+	}
+	if pruneErr != nil {
+		return nil, pruneErr
+	}
+	r.query, err = s.unify(samples)
+	return r, err
+}
+
+// surveyFirst surveys the first of the survivors, or of all files if there are none. A text file without rows shows no types.
+func (s *Scanner) surveyFirst(ctx context.Context, survivors []member) (surveys []*survey, _ error) {
+	if len(survivors) == 0 {
+		survivors = s.dataset.members
+	}
+	for i, m := range survivors {
+		next, err := s.survey(ctx, m, i, false)
+		if err != nil {
+			return nil, err
+		}
+		if surveys = append(surveys, next); !s.dataset.origin.format.isText() || next.EstimatedRows > 0 {
+			break
+		}
+	}
+	return surveys, nil
 }
 
 // Stamp is the state of one of a scan's inputs.
@@ -164,6 +206,9 @@ type Stamp struct {
 // Stamps lists the inputs that survive partition pruning. It opens none of them.
 func (s *Scanner) Stamps() ([]Stamp, error) {
 	survivors, err := s.prune()
+	if err != nil && len(s.dataset.openKeys) > 0 { // the filter may be for the type that the files give a key
+		survivors, err = s.dataset.members, nil
+	}
 	columns := s.options.Columns
 	if columns != nil {
 		columns = append(slices.Clip(columns), s.selection().filterColumns()...)
@@ -191,7 +236,7 @@ func (s *Scanner) Reader(ctx context.Context) *Reader {
 			pieces[i] = piece{input: m.input, Rows: m.rows, Bytes: m.Size}
 		}
 		return &scan{
-			origin: s.dataset.origin, query: r.query, pieces: pieces, limit: s.options.MaxRows,
+			origin: s.dataset.origin, query: r.query, pieces: pieces, limit: s.options.MaxRows, warnings: r.query.warnings,
 			pruned: int64(len(s.dataset.members) - len(pieces)), options: ReadOptions{Allocator: s.options.Allocator},
 		}, nil
 	})

@@ -97,10 +97,8 @@ func TestDuplicateColumnNames(t *testing.T) {
 	twice := arrow.Field{Name: "x", Type: field.Type}
 	schema := arrow.NewSchema([]arrow.Field{twice, field, twice}, nil)
 	arrowtest.WriteParquet(t, filepath.Join(dir, "a.parquet"), arrowtest.Table(schema, array.NewRecordBatch(schema, slices.Repeat(ids.Columns(), 3), 1)), 0)
-	for _, uri := range []string{dir, writeFiles(t, "a.csv", "x,id,x\n1,0,2\n")} {
-		job{uri: uri}.fails(t, failure.BadInput, "/a.", `"x"`)
-		job{uri: uri, scan: columns("id")}.gives(t, tableOf(t, "id: int64", `[{"id":0}]`))
-	}
+	job{uri: dir}.fails(t, failure.BadInput, "/a.", `"x"`)
+	job{uri: dir, scan: columns("id")}.gives(t, tableOf(t, "id: int64", `[{"id":0}]`))
 }
 
 func TestMistakesInAScan(t *testing.T) {

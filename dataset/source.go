@@ -30,10 +30,14 @@ type Source struct {
 }
 
 type sourceData struct {
-	PlanVersion int    `json:"version"`
-	Format      Format `json:"format"`
-	Schema      []byte `json:"schema"`
-	Declared    bool   `json:"declared,omitempty"`
+	PlanVersion int                     `json:"version"`
+	Format      Format                  `json:"format"`
+	Schema      []byte                  `json:"schema"`
+	Declared    bool                    `json:"declared,omitempty"`
+	Text        format.Text             `json:"text,omitzero"`
+	Bases       map[string]format.Basis `json:"bases,omitempty"`
+	// Checked is set if planning has read all the text.
+	Checked bool `json:"checked,omitempty"`
 	selection
 	TableURI        string `json:"table,omitempty"`
 	TableVersion    uint64 `json:"table_version,omitempty"`
@@ -42,7 +46,7 @@ type sourceData struct {
 
 func newSource(o origin, q *query, ignoreDeletions bool) *Source {
 	s := &Source{query: q, origin: o, data: sourceData{
-		PlanVersion: planVersion, Format: o.format, Declared: o.declared != nil, selection: q.selection,
+		PlanVersion: planVersion, Format: o.format, Declared: o.declared != nil, Text: o.text, Bases: q.bases, selection: q.selection,
 		TableVersion: o.version(), IgnoreDeletions: ignoreDeletions,
 	}}
 	if o.table != nil {
@@ -94,8 +98,8 @@ func (s *Source) UnmarshalJSON(encoded []byte) error {
 	if err != nil {
 		return err
 	}
-	data.Schema = nil
-	s.data, s.query, s.origin = data, q, origin{format: data.Format}
+	data.Schema, q.bases = nil, data.Bases
+	s.data, s.query, s.origin = data, q, origin{format: data.Format, text: data.Text}
 	if data.Declared {
 		s.origin.declared = schema
 	}
@@ -103,7 +107,7 @@ func (s *Source) UnmarshalJSON(encoded []byte) error {
 }
 
 // Key returns a digest of all that decides a shard's rows: its inputs and their stamps, its ranges, its share of
-// MaxRows, the columns, the filter and their types. It leaves out the batch size and a Lance dataset's version
+// MaxRows, the columns, the filter, their types and how text is written. It leaves out the batch size and a Lance dataset's version
 // number, so a result that was computed under the same key in an earlier plan is still right.
 func (s *Source) Key(shard Shard) string {
 	digest := sha256.New()
@@ -113,6 +117,9 @@ func (s *Source) Key(shard Shard) string {
 			fmt.Fprintf(digest, "%q %q %t,", field.Name, arrowx.FormatType(field.Type), field.Nullable)
 		}
 		fmt.Fprintln(digest)
+	}
+	if !s.data.Text.IsZero() {
+		_ = json.NewEncoder(digest).Encode(s.data.Text) // strings and numbers cannot fail
 	}
 	digest.Write(shard.identity(s.data.IgnoreDeletions))
 	return hex.EncodeToString(digest.Sum(nil)[:16])

@@ -276,3 +276,34 @@ func TestLengthOfLongText(t *testing.T) {
 		}
 	}
 }
+
+func TestCastOfLists(t *testing.T) {
+	batch := batchOf(t, "v | list<float64> | [[0.1, 2.5], null, [1e300, null], [3]]")
+	for _, c := range [][3]string{
+		{"CAST(v AS list<string>)", "list<string>", `[["0.1", "2.5"], null, ["1e300", null], ["3.0"]]`},
+		{"TRY_CAST(v AS fixed_size_list<float32, 2>)", "fixed_size_list<float32, 2>", `[[0.1, 2.5], null, [null, null], null]`},
+		{"TRY_CAST(v AS INT[])", "list<int32>", `[[0, 2], null, [null, null], [3]]`},
+		{"CASE WHEN v[1] < 1 THEN v::FLOAT[2] END", "fixed_size_list<float32, 2>", `[[0.1, 2.5], null, null, null]`},
+		{"CAST(NULL AS large_list<int8>)", "large_list<int8>", `[null, null, null, null]`},
+	} {
+		for _, text := range []string{c[0], parse(t, c[0]).String()} {
+			for _, rows := range [][2]int64{{0, 4}, {2, 4}, {1, 1}} {
+				got, err := evaluate(t, text, batch.NewSlice(rows[0], rows[1]))
+				require.NoError(t, err, text)
+				require.Empty(t, arrowtest.DiffArrays(array.NewSlice(arrayOf(t, c[1], c[2]), rows[0], rows[1]), got), text)
+			}
+		}
+	}
+	for text, phrase := range map[string]string{
+		"CAST(v AS FLOAT[])":   "cannot cast 1e300 to float32",
+		"CAST(v AS DOUBLE[2])": "a list of 1 values",
+		"CAST(v AS DATE[])":    "cannot cast",
+		"CAST(1 AS FLOAT[])":   "cannot cast",
+	} {
+		_, err := expr.Bind(parse(t, text), batch.Schema())
+		if err == nil {
+			_, err = evaluate(t, text, batch)
+		}
+		require.ErrorContains(t, err, phrase)
+	}
+}

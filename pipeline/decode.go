@@ -51,6 +51,11 @@ func (d *decoder) decode(node *yaml.Node, key string, target reflect.Value) erro
 		return d.decode(node.Alias, key, target)
 	}
 	d.lines[key] = node.Line
+	if strings.Contains(key, ".read.csv.") || strings.HasPrefix(key, "read.csv.") {
+		if handled, err := decodeCSV(node, key, target); handled {
+			return err
+		}
+	}
 	if node.ShortTag() == nullTag {
 		return nil
 	}
@@ -109,6 +114,22 @@ func (d *decoder) decodeSpecial(node *yaml.Node, key string, target reflect.Valu
 			return true, mistake(node, key, "%q is not a duration such as 90s, 24h or 7d", node.Value)
 		}
 		return true, nil
+	}
+	return false, nil
+}
+
+// decodeCSV handles the values of a csv block that YAML or the usual rules would take for absent.
+func decodeCSV(node *yaml.Node, key string, target reflect.Value) (bool, error) {
+	isNull := node.ShortTag() == nullTag
+	switch {
+	case node.Kind != yaml.ScalarNode:
+	case isNull && strings.HasSuffix(key, "]"): // the word NULL, among null_values
+		target.SetString(strings.Replace(node.Value, "<nil>", "null", 1))
+		return true, nil
+	case node.Value == "0" && target.Kind() == reflect.Int:
+		return true, nil
+	case node.Value == "" && target.Kind() == reflect.String && !strings.HasSuffix(key, "]"):
+		return true, mistake(node, key, "is empty: give a character in quotes, or none for no quote or escape")
 	}
 	return false, nil
 }

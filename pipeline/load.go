@@ -31,8 +31,8 @@ type File struct {
 	// Unused names the given values that the file has no placeholder for.
 	Unused []string
 
-	path  string
-	lines map[string]int
+	path, text string
+	lines      map[string]int
 }
 
 // Load reads a YAML or JSON pipeline file, fills each ${NAME} from values, and resolves relative
@@ -81,15 +81,18 @@ func (f *File) Locate(err error) error {
 	for key := located.Key; located.Line == 0 && key != ""; key = key[:max(0, strings.LastIndexAny(key, ".["))] {
 		located.Line = f.lines[key]
 	}
+	f.explainPasting(&located)
 	return &located
 }
+
+func (f *File) isJSON() bool { return strings.EqualFold(filepath.Ext(f.path), ".json") }
 
 func (f *File) parse() (*yaml.Node, error) {
 	text, err := readText(f.path)
 	if err != nil {
 		return nil, err
 	}
-	if strings.EqualFold(filepath.Ext(f.path), ".json") {
+	if f.text = string(text); f.isJSON() {
 		return parseJSON(markPlaceholders(text))
 	}
 	return parseYAML(markPlaceholders(text))

@@ -205,3 +205,42 @@ func TestParentOfAFolderThatIsReachedByALink(t *testing.T) {
 		require.Equal(t, pipeline.URIs{filepath.Join(root, "project", "raw")}, file.Pipeline.Stages[0].Read.URI, path)
 	}
 }
+
+func TestWhatPastingAddsIsNamed(t *testing.T) {
+	const clean = "name: a\nstages:\n  - read: {uri: /in}\n    write:\n      uri: /out.lance\n"
+	for text, want := range map[string]string{
+		"```yaml\n" + clean + "```\n":                                "line 1: this is the fence of a Markdown code block",
+		clean + "```\n":                                              "line 6: this is the fence",
+		strings.Replace(clean, "      uri", "\turi", 1):              "line 5: the line is indented with a tab",
+		strings.Replace(clean, "      uri", "    \turi", 1):          "line 5: the line is indented with a tab",
+		strings.ReplaceAll(clean, "  ", "\u00a0\u00a0"):              "line 3: the line holds a no-break space (U+00A0)",
+		strings.Replace(clean, "      uri", "      \u00a0uri", 1):    "line 5: the line holds a no-break space",
+		strings.Replace(clean, "name: ", "name:\u00a0", 1):           "line 1: the line holds a no-break space",
+		strings.Replace(clean, "write", "\u200bwrite", 1):            "line 4: the line holds an invisible character (U+200B)",
+		strings.Replace(clean, "a\n", "a\u00a0\n\n\n", 1) + "x: 1\n": `line 8: unknown key "x"`,
+	} {
+		_, err := load(t, "p.yaml", text, nil)
+		require.ErrorContains(t, err, "p.yaml: "+want, text)
+	}
+	_, err := load(t, "p.json", "```json\n{}\n```", nil)
+	require.ErrorContains(t, err, "line 1: this is the fence")
+	_, err = load(t, "p.json", "{\n\t“name”: 1}", nil)
+	require.ErrorContains(t, err, "line 2: the line holds a curly quote")
+}
+
+func TestCSVKeysSurviveTheirJourney(t *testing.T) {
+	for spelled, want := range map[string]pipeline.CSV{
+		`{null_values: [NULL, null, ~, "", -1], skip_rows: 0, header: false}`: {NullValues: []string{"NULL", "null", "~", "", "-1"}, SkipRows: new(0), Header: new(false)},
+		`{null_values: [], quote: none, escape: '\', delimiter: "\t"}`:        {NullValues: []string{}, Quote: "none", Escape: `\`, Delimiter: "\t"},
+	} {
+		file, err := load(t, "p.yaml", "stages: [{read: {csv: "+spelled+"}}]", nil)
+		require.NoError(t, err)
+		encoded, err := json.Marshal(file.Pipeline.Stages[0])
+		require.NoError(t, err)
+		var stage pipeline.Stage
+		require.NoError(t, json.Unmarshal(encoded, &stage))
+		require.Equal(t, want, stage.Read.CSV)
+	}
+	_, err := load(t, "p.yaml", "stages: [{read: {csv: {quote: ''}}}]", nil)
+	require.ErrorContains(t, err, "csv.quote: is empty")
+}

@@ -54,9 +54,14 @@ type Read struct {
 	// IgnoreHidden skips names that begin with "." or "_". The default is true.
 	IgnoreHidden *bool `json:"ignore_hidden,omitempty"`
 	// Schema declares the files' columns instead of finding them out.
-	Schema  []Field    `json:"schema,omitempty"`
-	Columns []string   `json:"columns,omitempty"`
-	Filter  Expression `json:"filter,omitempty"`
+	Schema []Field `json:"schema,omitempty"`
+	// Types declares some columns or partition keys, by name, and leaves the others to the files.
+	Types map[string]string `json:"types,omitempty"`
+	// CSV and Encoding, which names a character set such as windows-1252, say how text is written.
+	CSV      CSV        `json:"csv,omitzero"`
+	Encoding string     `json:"encoding,omitempty"`
+	Columns  []string   `json:"columns,omitempty"`
+	Filter   Expression `json:"filter,omitempty"`
 	// BatchSize is the most rows in a batch.
 	BatchSize int `json:"batch_size,omitempty"`
 	// MaxRows takes the leading rows that pass the filter.
@@ -66,6 +71,21 @@ type Read struct {
 	NumShards        int     `json:"num_shards,omitempty"`
 	TargetShardBytes Size    `json:"target_shard_bytes,omitempty"`
 	TargetShardRows  int64   `json:"target_shard_rows,omitempty"`
+}
+
+// CSV says how CSV files are written. What it leaves unset, each file shows.
+type CSV struct {
+	// Delimiter is the text between cells.
+	Delimiter string `json:"delimiter,omitempty"`
+	// Quote and Escape are one character each, or "none".
+	Quote  string `json:"quote,omitempty"`
+	Escape string `json:"escape,omitempty"`
+	// Header says whether the first row names the columns. If not, a declared schema does, or they are column0, column1 and so on.
+	Header *bool `json:"header,omitempty"`
+	// SkipRows counts the lines before that row.
+	SkipRows *int `json:"skip_rows,omitempty"`
+	// NullValues, unless nil, replaces the usual words for null, and applies to text columns too.
+	NullValues []string `json:"null_values,omitzero"`
 }
 
 // URIs is one location or several. A pipeline file may give a string or a list.

@@ -75,7 +75,9 @@ func TestDocumentsExample(t *testing.T) {
 		return table
 	}
 	// The model takes a token for each byte, and one to begin. It spells a space as U+2581.
-	tokensOf := func(texts []string) int { return len(strings.ReplaceAll(strings.Join(texts, ""), " ", "\u2581")) + len(texts) }
+	tokensOf := func(texts []string) int {
+		return len(strings.ReplaceAll(strings.Join(texts, ""), " ", "\u2581")) + len(texts)
+	}
 
 	require.Contains(t, start("dummy-but-wrong").exits(1).stderr.String(), "answered 401")
 	first := run()

@@ -65,6 +65,13 @@ stages:
   - name: csv
     read: {uri: "${B}/formats/a.csv"}
     write: {uri: "${B}/csv.lance", params: {data_storage_version: 2.2}}
+  - name: dialect
+    read:
+      uri: ${B}/formats/a.csv
+      types: {column0: string}
+      encoding: windows-1252
+      csv: {delimiter: ",", quote: none, escape: '\', header: false, skip_rows: 1, null_values: [NULL, "-"]}
+    write: {uri: "${B}/dialect.lance"}
   - name: ipc
     read: {uri: "${B}/formats/a.arrow", num_shards: 2}
     write: {uri: "${B}/ipc.lance"}

@@ -35,6 +35,7 @@ type Input struct {
 	Name     string
 	IsLocal  bool
 	Declared *arrow.Schema // nil unless the user gave a schema
+	Text     Text
 }
 
 // Span is a half-open range in a format's own unit: row groups, record batches, rows or bytes.
@@ -51,7 +52,7 @@ type Part struct {
 
 // SurveyOptions limits the work of a survey. Formats that store a schema give it regardless.
 type SurveyOptions struct {
-	Infer        func(column string) bool // the columns of a text file whose types are needed; nil for no schema
+	Infer        func(column string) Inference // for a text file; nil for no schema
 	SampleBytes  int64
 	EstimateRows bool
 }
@@ -62,6 +63,9 @@ type Layout struct {
 	Parts         []Part
 	Divisible     bool  // the one part can be cut anywhere
 	EstimatedRows int64 // of the whole file, if asked for and the parts do not say
+	// IsWhole is set if the sample of a text file reached its end. Tallies are by column.
+	IsWhole bool
+	Tallies map[string]Tally
 }
 
 // Request says what to read.
@@ -72,8 +76,12 @@ type Request struct {
 
 	IsKnown    func(column string) bool // whether the dataset's schema has it
 	Exhaustive bool                     // all columns were asked for, so an unknown one would be lost
-	Declared   bool                     // the types are the user's, not inferred
+	Declared   bool                     // the schema is the user's, not inferred
+	Bases      map[string]Basis         // of the types that were not simply found, unless Declared
 	RowAddress string                   // if set, the name of a last column of Lance row addresses
+
+	// Warn, if set, is told of values that were read in a way that may surprise. The topic is the same for all of a kind.
+	Warn func(topic, message string)
 
 	BatchRows int   // at most; 0 chooses
 	Limit     int64 // no more rows than this will be used; 0 for all

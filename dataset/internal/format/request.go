@@ -57,7 +57,15 @@ func Extra(what, name string, declared bool) error {
 	if declared {
 		return fmt.Errorf("%s %q is not in the declared schema: add it there, or list the columns to read", what, name)
 	}
-	return fmt.Errorf("%s %q is not in the schema that was taken from the start of the data: declare a schema with it, or list the columns to read", what, name)
+	return &WrongGuess{Err: fmt.Errorf("%s %q is not in the schema that was taken from the start of the data: name it in types, declare a schema with it, or list the columns to read", what, name)}
+}
+
+// BasisOf says where a column's type comes from.
+func (r Request) BasisOf(column string) Basis {
+	if r.Declared {
+		return Declared
+	}
+	return r.Bases[column]
 }
 
 // check refuses a file's schema from which the request would lose a column, or not know which to take.

@@ -3,16 +3,24 @@ package textfile
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/internal/foundation/literal"
 )
 
-// isNull reports the cells that stand for null in any column but a text one.
-func isNull(cell string) bool {
+// nullWords are the cells that the user takes for null, in any column. Nil stands for the usual ones, in any but a text column.
+type nullWords []string
+
+// has takes a trimmed cell of a column that is not text.
+func (w nullWords) has(cell string) bool {
+	if w != nil {
+		return cell == "" || slices.Contains(w, cell)
+	}
 	switch cell {
 	case "", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", `\N`:
 		return true
@@ -88,25 +96,33 @@ var (
 
 // columnSample infers the type of one column.
 type columnSample struct {
-	dataType    arrow.DataType
-	decimal     decimalMark
-	ambiguous   string // a cell such as 1.234, which may be a thousand times more
-	grouped     string // a cell such as 1,234.5, which is left out of dataType
-	total       string // the label of a row of totals, below typed cells
-	isFraction  bool   // some cell can only be a fraction
-	hasNullWord bool
-	hasNegative bool
-	losesDigits bool // as a float
+	dataType          arrow.DataType
+	nulls             nullWords
+	tally             format.Tally
+	hasOtherThanYears bool
+	decimal           decimalMark
+	ambiguous         string // a cell such as 1.234, which may be a thousand times more
+	grouped           string // a cell such as 1,234.5, which is left out of dataType
+	total             string // the label of a row of totals, below typed cells
+	isFraction        bool   // some cell can only be a fraction
+	hasNullWord       bool
+	hasNegative       bool
+	losesDigits       bool // as a float
 }
 
-func (c *columnSample) observe(cell string) {
-	if cell = strings.TrimSpace(cell); isNull(cell) || c.dataType.ID() == arrow.STRING {
-		c.hasNullWord = c.hasNullWord || cell != ""
+func (c *columnSample) observe(cell string, line int) {
+	const plainlyText = 100 // more words than other values
+	if cell = strings.TrimSpace(cell); c.nulls.has(cell) {
+		c.hasNullWord = c.hasNullWord || cell != "" && c.nulls == nil
+		return
+	} else if c.tally.Others > c.tally.Typed+plainlyText && c.dataType.ID() == arrow.STRING {
 		return
 	}
 	number, ok := c.decimal.normalize(cell)
 	seen := cellType(number)
+	c.count(cell, seen, line)
 	switch {
+	case c.dataType.ID() == arrow.STRING:
 	case (!ok || seen.ID() == arrow.STRING) && groupedNumber.MatchString(cell):
 		c.grouped = cell
 		return
@@ -125,6 +141,24 @@ func (c *columnSample) observe(cell string) {
 	c.dataType, _ = UnifyCSV(c.dataType, seen)
 }
 
+func (c *columnSample) count(cell string, seen arrow.DataType, line int) {
+	c.hasOtherThanYears = c.hasOtherThanYears || yearOf(cell) == 0
+	switch {
+	case seen.ID() != arrow.STRING:
+		c.tally.Typed++
+	case literal.Classify(cell) != literal.NotNumber:
+		c.tally.HasCodes = true
+	default:
+		if c.tally.Others++; c.tally.Others == 1 {
+			c.tally.Example, c.tally.Line = literal.Quote(cell), line
+		}
+	}
+}
+
+func (c *columnSample) isTyped() bool {
+	return c.result().ID() != arrow.STRING && c.result().ID() != arrow.NULL
+}
+
 func (c *columnSample) result() arrow.DataType {
 	switch id := c.dataType.ID(); {
 	case c.grouped != "", id == arrow.NULL && c.hasNullWord, id == arrow.UINT64 && c.hasNegative, id == arrow.FLOAT64 && c.losesDigits:
@@ -137,30 +171,51 @@ func (c *columnSample) result() arrow.DataType {
 func (c *columnSample) check() error {
 	switch id := c.dataType.ID(); {
 	case c.total != "":
-		return fmt.Errorf("%q seems to begin a row of totals, which is not data: remove the row, or declare the column as string", c.total)
+		return fmt.Errorf("%q seems to begin a row of totals, which is not data: remove the row, or declare the column as string in types", c.total)
 	case c.grouped != "" && (arrow.IsInteger(id) || id == arrow.FLOAT64):
-		return fmt.Errorf("%q among plain numbers seems to have thousands separators: save the file without them, or declare the column as string", c.grouped)
+		return fmt.Errorf("%q among plain numbers seems to have thousands separators: save the file without them, or declare the column as string in types", c.grouped)
 	case c.result().ID() == arrow.FLOAT64 && c.ambiguous != "" && !c.isFraction:
-		return fmt.Errorf("the mark in %q may separate thousands or decimals: declare the column as float64 for decimals, or save the file without thousands separators", c.ambiguous)
+		return fmt.Errorf("the mark in %q may separate thousands or decimals: declare the column as float64 in types for decimals, or save the file without thousands separators", c.ambiguous)
 	}
 	return nil
 }
 
-// looksLikeData reports a first line whose cells fit all the typed columns below it, other than the 0, 1, 2 of pandas.
-func looksLikeData(fields []arrow.Field) bool {
-	typed := false
-	for i, field := range fields {
-		if id := field.Type.ID(); id == arrow.STRING || id == arrow.NULL || field.Name == indexColumn {
+// looksLikeData reports a first line whose cells fit all the typed columns below it, other than the 0, 1, 2 of pandas and a run of years.
+func looksLikeData(header []string, samples []*columnSample) bool {
+	first := 0
+	if header[0] == indexColumn {
+		first = 1
+	}
+	var years []int
+	isCount, areYears := true, true
+	for i := first; i < len(samples); i++ {
+		if header[i] == "" || !samples[i].isTyped() {
 			continue
 		}
-		if _, fits := unifyScalars(field.Type, cellType(field.Name)); !fits {
+		if _, fits := unifyScalars(samples[i].result(), cellType(header[i])); !fits {
 			return false
 		}
-		position := i
-		if fields[0].Name == indexColumn {
-			position--
-		}
-		typed = typed || field.Name != strconv.Itoa(position) || fields[i-position].Name != "0"
+		isCount = isCount && header[first] == "0" && header[i] == strconv.Itoa(i-first)
+		years, areYears = append(years, yearOf(header[i])), areYears && yearOf(header[i]) != 0 && samples[i].hasOtherThanYears
 	}
-	return typed
+	return !isCount && (!areYears || !isRun(years))
+}
+
+// yearOf returns 0 for a cell that is no likely year.
+func yearOf(cell string) int {
+	if len(cell) != 4 || cell < "1800" || cell > "2100" {
+		return 0
+	}
+	year, _ := strconv.Atoi(cell)
+	return year
+}
+
+// isRun reports several years that rise or fall, by a decade at most.
+func isRun(years []int) bool {
+	for i := 1; i < len(years); i++ {
+		if step := years[i] - years[i-1]; step*(years[1]-years[0]) <= 0 || max(step, -step) > 10 {
+			return false
+		}
+	}
+	return len(years) > 1
 }

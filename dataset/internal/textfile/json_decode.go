@@ -2,13 +2,16 @@ package textfile
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lanceflow/lanceflow/dataset/internal/format"
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/literal"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
 )
 
 // Check refuses a declared field that text cannot be parsed to.
@@ -42,16 +45,17 @@ func unreadable(field arrow.Field) error {
 
 // decoder appends JSON values to a builder.
 type decoder struct {
-	path     string
-	field    arrow.Field
-	builder  array.Builder
-	declared bool
-	value    func(*scanner) error // takes a value that is not null
+	path      string
+	field     arrow.Field
+	builder   array.Builder
+	basis     format.Basis
+	nullBytes int
+	value     func(*scanner) error // takes a value that is not null
 }
 
 // newDecoder takes a field that passed [Check].
-func newDecoder(path string, field arrow.Field, builder array.Builder, declared bool) *decoder {
-	d := &decoder{path: path, field: field, builder: builder, declared: declared}
+func newDecoder(path string, field arrow.Field, builder array.Builder, basis format.Basis) *decoder {
+	d := &decoder{path: path, field: field, builder: builder, basis: basis, nullBytes: nullBytes(field.Type)}
 	switch b := builder.(type) {
 	case *array.StructBuilder:
 		d.value = d.structValue(b)
@@ -67,6 +71,7 @@ func newDecoder(path string, field arrow.Field, builder array.Builder, declared 
 
 func (d *decoder) decode(s *scanner) error {
 	if s.null() {
+		s.nullBytes += d.nullBytes
 		return d.appendNull()
 	}
 	return d.value(s)
@@ -80,25 +85,30 @@ func (d *decoder) appendNull() error {
 	return nil
 }
 
-// misfit reports the value that starts at the given offset.
-func (d *decoder) misfit(s *scanner, start int) error {
-	s.pos = start
-	isQuoted := s.peek() == '"'
-	if err := s.skip(); err != nil {
+// misfit reports the next value.
+func (d *decoder) misfit(s *scanner) error {
+	value, err := s.verbatim()
+	if err != nil {
 		return err
 	}
-	value, kind := s.text[start:s.pos], "value"
-	if isQuoted {
+	return d.refuse(value)
+}
+
+func (d *decoder) refuse(value string) error {
+	_, isNested := d.field.Type.(arrow.NestedType)
+	isScalar, kind := !isNested && value[0] != '{' && value[0] != '[', "value"
+	if value[0] == '"' {
 		value, kind = value[1:len(value)-1], "string"
 	}
-	return misfit(d.path, fmt.Errorf("the %s %w", kind, literal.Misfit(value, d.field.Type)), d.declared)
+	return misfit(d.path, fmt.Errorf("the %s %w", kind, literal.Misfit(value, d.field.Type)), d.basis, isScalar)
 }
 
 func (d *decoder) scalarValue() func(*scanner) error {
-	add, id := literal.NewAppender(d.builder), d.field.Type.ID()
+	add, id, isFixed := literal.NewAppender(d.builder), d.field.Type.ID(), d.basis.IsFixed()
 	isNumber := arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id) || id == arrow.DURATION
 	// Exports quote the numbers that JavaScript would round, so a declared number may come as a string.
-	takesQuoted := id != arrow.BOOL && (!isNumber || d.declared)
+	takesQuoted := id != arrow.BOOL && (!isNumber || isFixed)
+	takesWords := isNumber || isString(d.field.Type) && d.basis != format.Found
 	return func(s *scanner) error {
 		first := s.peek()
 		start, fits := s.pos, false
@@ -106,26 +116,41 @@ func (d *decoder) scalarValue() func(*scanner) error {
 		var err error
 		switch first {
 		case '{', '[':
+			if text, err = s.verbatim(); err != nil {
+				return err
+			}
+			fits = isString(d.field.Type) && (isFixed || d.basis == format.Mixed && first == '{' && strings.TrimSpace(text[1:]) == "}")
+			if !fits || !add(text) {
+				return d.refuse(text)
+			}
+			return nil
 		case '"':
 			text, err = s.quoted()
 			fits = takesQuoted
 		default:
 			text, err = s.word()
-			fits = isNumber || id == arrow.BOOL && (first == 't' || first == 'f' || d.declared)
+			fits = takesWords || id == arrow.BOOL && (first == 't' || first == 'f' || isFixed)
 		}
 		if err == nil && (!fits || !add(text)) {
-			return d.misfit(s, start)
+			return d.refuse(s.text[start:s.pos])
 		}
 		return err
 	}
 }
 
+func isString(dataType arrow.DataType) bool {
+	if dictionary, ok := dataType.(*arrow.DictionaryType); ok {
+		dataType = dictionary.ValueType
+	}
+	return dataType.ID() == arrow.STRING || dataType.ID() == arrow.LARGE_STRING
+}
+
 func (d *decoder) listValue(builder array.ListLikeBuilder) func(*scanner) error {
-	element := newDecoder(d.path+"[]", d.field.Type.(arrow.ListLikeType).ElemField(), builder.ValueBuilder(), d.declared)
+	element := newDecoder(d.path+"[]", d.field.Type.(arrow.ListLikeType).ElemField(), builder.ValueBuilder(), d.basis)
 	fixed, isFixed := d.field.Type.(*arrow.FixedSizeListType)
 	return func(s *scanner) error {
 		if s.peek() != '[' {
-			return d.misfit(s, s.pos)
+			return d.misfit(s)
 		}
 		builder.Append(true)
 		var count int32
@@ -143,10 +168,10 @@ func (d *decoder) listValue(builder array.ListLikeBuilder) func(*scanner) error 
 func (d *decoder) mapValue(builder *array.MapBuilder) func(*scanner) error {
 	mapType := d.field.Type.(*arrow.MapType)
 	addKey := literal.NewAppender(builder.KeyBuilder())
-	item := newDecoder(d.path+"[]", mapType.ItemField(), builder.ItemBuilder(), d.declared)
+	item := newDecoder(d.path+"[]", mapType.ItemField(), builder.ItemBuilder(), d.basis)
 	return func(s *scanner) error {
 		if s.peek() != '{' {
-			return d.misfit(s, s.pos)
+			return d.misfit(s)
 		}
 		builder.Append(true)
 		return s.object(func(key string) error {
@@ -159,13 +184,18 @@ func (d *decoder) mapValue(builder *array.MapBuilder) func(*scanner) error {
 }
 
 func (d *decoder) structValue(builder *array.StructBuilder) func(*scanner) error {
-	members := newMembers(d.path, d.field.Type.(*arrow.StructType).Fields(), builder.FieldBuilder, d.declared)
+	members := newMembers(d.path, d.field.Type.(*arrow.StructType).Fields(), builder.FieldBuilder, func(string) format.Basis { return d.basis })
 	members.checkOther = func(key string) error {
-		return fmt.Errorf("key %q is not in the type of %q, %s: declare a schema with it", key, d.path, arrowx.FormatType(d.field.Type))
+		err := fmt.Errorf("key %q is not in the type of %q, %s: give it one that holds the key in types, such as a map or string",
+			key, d.path, text.Shorten(arrowx.FormatType(d.field.Type), 500))
+		if !d.basis.IsFixed() {
+			return &format.WrongGuess{Err: err}
+		}
+		return err
 	}
 	return func(s *scanner) error {
 		if s.peek() != '{' {
-			return d.misfit(s, s.pos)
+			return d.misfit(s)
 		}
 		builder.Append(true)
 		return members.decode(s)
@@ -180,10 +210,10 @@ type members struct {
 	checkOther func(key string) error
 }
 
-func newMembers(path string, fields []arrow.Field, builderOf func(int) array.Builder, declared bool) *members {
+func newMembers(path string, fields []arrow.Field, builderOf func(int) array.Builder, basisOf func(key string) format.Basis) *members {
 	m := &members{index: make(map[string]int, len(fields)), seen: make([]bool, len(fields))}
 	for i, field := range fields {
-		m.decoders = append(m.decoders, newDecoder(joinPath(path, field.Name), field, builderOf(i), declared))
+		m.decoders = append(m.decoders, newDecoder(joinPath(path, field.Name), field, builderOf(i), basisOf(field.Name)))
 		m.index[field.Name] = i
 	}
 	return m
@@ -201,7 +231,7 @@ func (m *members) decode(s *scanner) error {
 			if err := m.checkOther(key); err != nil {
 				return err
 			}
-			return s.skip()
+			return s.ignore()
 		}
 		if m.seen[i] {
 			return fmt.Errorf("key %q appears twice in one object", m.decoders[i].path)
@@ -211,6 +241,7 @@ func (m *members) decode(s *scanner) error {
 	})
 	for i := 0; err == nil && i < len(m.seen); i++ {
 		if !m.seen[i] {
+			s.nullBytes += m.decoders[i].nullBytes
 			err = m.decoders[i].appendNull()
 		}
 	}

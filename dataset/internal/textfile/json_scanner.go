@@ -13,29 +13,72 @@ import (
 
 const maxDepth = 64
 
-// scanner walks one line of JSON. It exists because encoding/json loses what must be noticed here:
+// scanner walks JSON, a piece at a time. No token spans two pieces.
+// It exists because encoding/json loses what must be noticed here:
 // it keeps the last of two equal keys, replaces broken escapes, and refuses the NaN that Python writes.
 type scanner struct {
 	text  string
 	pos   int
 	depth int
+	// more, if set, returns the next piece for a value that goes on, or false.
+	more func() (string, bool)
+	// kept has what earlier pieces held of the value that verbatim is reading, which goes on at keepFrom.
+	kept      []byte
+	keepFrom  int
+	isKeeping bool
+
+	// halfPair is the last surrogate that lacked its partner.
+	halfPair rune
+	// nullBytes adds up the memory of the nulls that have been decoded.
+	nullBytes int
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
 func (s *scanner) peek() byte {
-	for ; s.pos < len(s.text); s.pos++ {
-		if c := s.text[s.pos]; c != ' ' && c != '\t' && c != '\r' && c != '\n' {
-			return c
+	for {
+		for ; s.pos < len(s.text); s.pos++ {
+			if c := s.text[s.pos]; c != ' ' && c != '\t' && c != '\r' && c != '\n' {
+				return c
+			}
+		}
+		if s.depth == 0 || !s.advance() {
+			return 0
 		}
 	}
-	return 0
+}
+
+func (s *scanner) advance() bool {
+	if s.more == nil {
+		return false
+	}
+	piece, ok := s.more()
+	if ok {
+		if s.isKeeping {
+			s.kept, s.keepFrom = append(s.kept, s.text[s.keepFrom:]...), 0
+		}
+		s.text, s.pos = piece, 0
+	}
+	return ok
+}
+
+// verbatim returns the text of the next value.
+func (s *scanner) verbatim() (string, error) {
+	s.peek()
+	halfPair := s.halfPair // an escape stays as it is
+	s.kept, s.keepFrom, s.isKeeping = s.kept[:0], s.pos, true
+	err := s.skip()
+	s.isKeeping, s.halfPair = false, halfPair
+	if len(s.kept) == 0 {
+		return s.text[s.keepFrom:s.pos], err
+	}
+	return string(s.kept) + s.text[s.keepFrom:s.pos], err
 }
 
 func (s *scanner) atEnd() bool { return s.peek() == 0 && s.pos == len(s.text) }
 
 func (s *scanner) expected(what string) error {
 	if s.atEnd() {
-		return fmt.Errorf("the line ends where JSON needs %s: the file is cut short, or does not have one whole object on each line", what)
+		return fmt.Errorf("the text ends where JSON needs %s: it is cut short", what)
 	}
 	return fmt.Errorf("invalid JSON: expected %s at %s", what, literal.Quote(strings.TrimSpace(s.text[s.pos:])))
 }
@@ -69,8 +112,7 @@ func (s *scanner) quoted() (string, error) {
 		rest := s.text[s.pos:]
 		quote := strings.IndexByte(rest, '"')
 		if quote < 0 {
-			s.pos = len(s.text)
-			return "", s.expected("a closing quote")
+			return "", errors.New("the line ends within a string: it is cut short, or the string holds a line end that is not written as \\n")
 		}
 		end := s.pos + quote
 		for s.pos <= end {
@@ -105,11 +147,13 @@ func (s *scanner) escape() (rune, error) {
 	if !utf16.IsSurrogate(r) {
 		return r, nil
 	}
+	next := s.pos
 	low, _ := s.codeUnit()
 	if pair := utf16.DecodeRune(r, low); pair != utf8.RuneError {
 		return pair, nil
 	}
-	return 0, fmt.Errorf(`\u%04x is half of a surrogate pair, which UTF-8 text cannot hold`, r)
+	s.pos, s.halfPair = next, r
+	return utf8.RuneError, nil
 }
 
 func (s *scanner) codeUnit() (rune, bool) {
@@ -182,24 +226,10 @@ func (s *scanner) skip() (err error) {
 	return err
 }
 
-// rows calls each at every object on a line, and counts them. There is usually one.
-func (s *scanner) rows(line string, each func() error) (count int, err error) {
-	if !utf8.ValidString(line) {
-		return 0, errNotUTF8
-	}
-	// Files that were joined together have a byte order mark wherever one of them began.
-	*s = scanner{text: strings.TrimPrefix(line, byteOrderMark)}
-	for ; !s.atEnd(); count++ {
-		switch s.peek() {
-		case '{':
-			if err := each(); err != nil {
-				return 0, err
-			}
-		case '[':
-			return 0, errors.New("found a JSON array, but JSON Lines has one object on each line: convert the file, for instance with jq -c '.[]'")
-		default:
-			return 0, s.expected("an object")
-		}
-	}
-	return count, nil
+// ignore passes over a value that nobody will see.
+func (s *scanner) ignore() error {
+	halfPair := s.halfPair
+	err := s.skip()
+	s.halfPair = halfPair
+	return err
 }

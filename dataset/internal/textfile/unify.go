@@ -25,7 +25,10 @@ func UnifyJSON(a, b arrow.DataType) (arrow.DataType, bool) {
 	case a.ID() == arrow.STRUCT && b.ID() == arrow.STRUCT:
 		return unifyObjects(a.(*arrow.StructType), b.(*arrow.StructType))
 	}
-	return unifyScalars(a, b)
+	if unified, ok := unifyScalars(a, b); ok {
+		return unified, true
+	}
+	return mixed, !arrow.IsNested(a.ID()) && !arrow.IsNested(b.ID())
 }
 
 func unifyObjects(a, b *arrow.StructType) (arrow.DataType, bool) {
@@ -42,13 +45,16 @@ func unifyObjects(a, b *arrow.StructType) (arrow.DataType, bool) {
 
 // UnifyCSV returns the type that holds the cells of both inferred types. At worst that is text.
 func UnifyCSV(a, b arrow.DataType) (arrow.DataType, bool) {
-	if unified, ok := UnifyJSON(a, b); ok {
+	if unified, ok := UnifyJSON(a, b); ok && unified != mixed {
 		return unified, true
 	}
 	return arrow.BinaryTypes.String, true
 }
 
 var (
+	// mixed stands for JSON values of several kinds, until [Settle] makes strings of them.
+	mixed arrow.DataType = arrow.BinaryTypes.LargeString
+
 	localMicros = &arrow.TimestampType{Unit: arrow.Microsecond}
 	localNanos  = &arrow.TimestampType{Unit: arrow.Nanosecond}
 

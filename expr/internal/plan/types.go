@@ -31,8 +31,8 @@ var sqlTypes = map[string]string{
 
 // arrowSpelling translates a type's name, and leaves one that is not SQL's for Arrow's parser.
 func arrowSpelling(name string) string {
-	if strings.Contains(name, "[") {
-		return name
+	if strings.ContainsAny(name, "[<") {
+		return listSpelling(name)
 	}
 	base, rest, _ := strings.Cut(name, "(")
 	numbers, suffix, _ := strings.Cut(rest, ")")
@@ -59,10 +59,12 @@ func parseType(name *syntax.Node) (arrow.DataType, error) {
 	switch base, _, hasNumbers := strings.Cut(name.Text, "("); {
 	case err != nil && hasNumbers && sqlTypes[base] == "string":
 		return nil, name.Errorf("text has no length limit: write %s", base)
-	case err != nil && (hasNumbers || strings.Contains(base, "[")):
+	case err != nil && (hasNumbers || strings.ContainsAny(base, "[<")):
 		return nil, name.Errorf("%s is not a valid type: %v", name.Text, err)
 	case err != nil:
 		return nil, name.Errorf("unknown type %s%s", name.Text, arrowx.Suggest(name.Text, slices.Sorted(maps.Keys(sqlTypes))))
+	case isList(t):
+		return t, nil
 	case !arrow.TypeEqual(t, vector.ValueType(t)) || vector.FamilyOf(t) == vector.Incomparable:
 		return nil, name.Errorf("cannot cast to %s", arrowx.FormatType(t))
 	}
@@ -104,6 +106,9 @@ func bindCast(source *syntax.Node, args []*Node) (*Node, error) {
 func convert(source *syntax.Node, n *Node, to arrow.DataType) (*Node, error) {
 	if n.isNull() {
 		return nullOf(source, to), nil
+	}
+	if isList(n.typ) && isList(to) {
+		return convertList(source, n, to)
 	}
 	lenient := source.Is(syntax.TryCast) && source != n.source
 	cast := operation{kernel: kernel.Cast(n.typ, to, lenient), fallible: !lenient}

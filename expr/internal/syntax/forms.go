@@ -128,7 +128,9 @@ func (p *parser) typeName() *Node {
 		return p.unexpected("a type")
 	}
 	name := p.leaf(String)
-	if p.token.is("[") {
+	if p.token.is("<") && strings.HasSuffix(strings.ToLower(name.Text), "list") {
+		return p.listType(name)
+	} else if p.token.is("[") {
 		inside, _, closed := strings.Cut(p.source[p.token.end:], "]")
 		if !closed {
 			return p.fail(p.position(), "this bracket is not closed")
@@ -154,6 +156,24 @@ func (p *parser) typeName() *Node {
 	}
 	name.Text = strings.ToUpper(name.Text)
 	return name
+}
+
+// listType reads what follows the name of a list, from the opening angle bracket to the one that closes it.
+func (p *parser) listType(name *Node) *Node {
+	start, depth := p.token.start, 0
+	for at, c := range p.source[start:] {
+		if c == '<' {
+			depth++
+		} else if c == '>' {
+			depth--
+		}
+		if depth == 0 {
+			name.Text, p.token.end = strings.ToLower(name.Text)+p.source[start:start+at+1], start+at+1
+			p.advance()
+			return name
+		}
+	}
+	return p.fail(p.position(), "this bracket is not closed")
 }
 
 // normalizeType returns the usual spelling of the type that n names.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/commands/render"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/sourceformat"
+	"github.com/lanceflow/lanceflow/internal/foundation/text"
 )
 
 type cat struct {
@@ -77,7 +79,11 @@ func (c *cat) execute(command *cobra.Command) (err error) {
 	}
 	defer rows.Release()
 	growPipe(os.Stdout)
-	return write(os.Stdout, rows)
+	err = write(os.Stdout, rows)
+	for _, warning := range inspect.Warnings(rows) {
+		fmt.Fprintln(os.Stderr, "warning:", text.Terminal(warning))
+	}
+	return err
 }
 
 func (c *cat) writer() (func(io.Writer, array.RecordReader) error, error) {

@@ -61,7 +61,7 @@ func Rows(ctx context.Context, source Source, query Query) (array.RecordReader, 
 			return rows, nil
 		}
 	}
-	options.UnifySchemas = true
+	options.UnifySchemas, options.CheckGuesses = true, data.IsSmallText()
 	scanner, err := data.Scanner(options)
 	if err != nil {
 		return nil, err
@@ -103,5 +103,25 @@ func peek(ctx context.Context, data *dataset.Dataset, options dataset.ScanOption
 		return nil
 	}
 	rows, _ := array.NewRecordReader(reader.Schema(), batches) // nil if it fails
-	return rows
+	if rows == nil {
+		return nil
+	}
+	return peeked{rows, reader.Warnings()}
+}
+
+type peeked struct {
+	array.RecordReader
+	warnings []dataset.Warning
+}
+
+func (p peeked) Warnings() []dataset.Warning { return p.warnings }
+
+// Warnings returns those of a reader from [Rows], so far.
+func Warnings(rows array.RecordReader) (messages []string) {
+	if reader, ok := rows.(interface{ Warnings() []dataset.Warning }); ok {
+		for _, warning := range reader.Warnings() {
+			messages = append(messages, warning.Message)
+		}
+	}
+	return messages
 }

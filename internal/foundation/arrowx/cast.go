@@ -14,13 +14,22 @@ import (
 // Cast converts values to exactly the given type. It never loses anything: it fails, naming a value that does not fit.
 // Buffers that need no change are shared. Its errors carry no failure kind, since only the caller knows who is at fault.
 func Cast(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	return castArray(mem, values, to, false)
+}
+
+// CastRounding is [Cast] to a type that the user or a table has asked for: a float is rounded to a narrower one, unless it is out of range.
+func CastRounding(mem memory.Allocator, values arrow.Array, to arrow.DataType) (arrow.Array, error) {
+	return castArray(mem, values, to, true)
+}
+
+func castArray(mem memory.Allocator, values arrow.Array, to arrow.DataType, rounds bool) (arrow.Array, error) {
 	if !Castable(values.DataType(), to) {
 		return nil, fmt.Errorf("cannot convert %s to %s", FormatType(values.DataType()), FormatType(to))
 	}
-	return toArray(cast(mem, values.Data(), to, allVisible))
+	return toArray(cast(mem, values.Data(), to, allVisible, rounds))
 }
 
-// Conform gives a batch exactly this schema, matching columns by name and applying [Cast].
+// Conform gives a batch exactly this schema, matching columns by name and applying [CastRounding].
 // An absent nullable column becomes nulls. An extra column, or a null in a non-nullable one, is an error.
 func Conform(mem memory.Allocator, batch arrow.RecordBatch, schema *arrow.Schema) (arrow.RecordBatch, error) {
 	positions := make(map[string]int, batch.NumCols())
@@ -43,7 +52,7 @@ func Conform(mem memory.Allocator, batch arrow.RecordBatch, schema *arrow.Schema
 		if !found {
 			return Nulls(mem, field.Type, int(batch.NumRows())), nil
 		}
-		values, err := Cast(mem, batch.Column(position), field.Type)
+		values, err := CastRounding(mem, batch.Column(position), field.Type)
 		if err == nil && !field.Nullable && hasVisibleNull(values.Data(), allVisible) {
 			values.Release()
 			return nil, inColumn(field.Name, errNull)
@@ -79,11 +88,12 @@ type caster struct {
 	in      arrow.ArrayData
 	to      arrow.DataType
 	visible visibility
+	rounds  bool
 }
 
 // cast converts between types that are [Castable].
-func cast(mem memory.Allocator, in arrow.ArrayData, to arrow.DataType, visible visibility) (arrow.ArrayData, error) {
-	c := caster{mem: mem, in: in, to: to, visible: visible}
+func cast(mem memory.Allocator, in arrow.ArrayData, to arrow.DataType, visible visibility, rounds bool) (arrow.ArrayData, error) {
+	c := caster{mem: mem, in: in, to: to, visible: visible, rounds: rounds}
 	defer c.release()
 	from, layout := storage(in.DataType()), storage(to)
 	fromDictionary, _ := from.(*arrow.DictionaryType)
@@ -179,7 +189,7 @@ func (c *caster) addChild(child arrow.ArrayData, start, n int, to arrow.Field, v
 		child = array.NewSliceData(child, int64(start), int64(start+n))
 		defer child.Release()
 	}
-	converted, err := cast(c.mem, child, to.Type, visible)
+	converted, err := cast(c.mem, child, to.Type, visible, c.rounds)
 	if err != nil {
 		return err
 	}

@@ -71,10 +71,10 @@ func castFrom[From number](c *caster, in []From, to arrow.DataType) error {
 	case arrow.FLOAT64:
 		return castValues(c, in, arrow.GetData[float64](out))
 	}
-	halves := arrow.GetData[uint16](out)
+	halves, rounds := arrow.GetData[uint16](out), c.rounds && isFloat(storage(c.in.DataType()))
 	for i, value := range in {
 		halves[i] = ToHalf(float32(value))
-		if wide := float64(value); float64(FromHalf(halves[i])) != wide && !math.IsNaN(wide) {
+		if wide, half := float64(value), float64(FromHalf(halves[i])); half != wide && !math.IsNaN(wide) && (!rounds || math.IsInf(half, 0)) {
 			if err := c.misfit(i); err != nil {
 				return err
 			}
@@ -90,7 +90,7 @@ func castValues[From, To number](c *caster, in []From, out []To) error {
 	}
 	// Converting a float that is out of range saturates on some processors, and would survive the round trip.
 	fromLimit, toLimit := integerLimit(storage(c.in.DataType())), integerLimit(storage(c.to))
-	mixed := (fromLimit == 0) != (toLimit == 0)
+	mixed, rounds := (fromLimit == 0) != (toLimit == 0), c.rounds && fromLimit == 0 && toLimit == 0
 	for i, value := range in {
 		converted := To(value)
 		out[i] = converted
@@ -98,7 +98,7 @@ func castValues[From, To number](c *caster, in []From, out []To) error {
 		if mixed {
 			exact = exact && max(float64(value), float64(converted)) < fromLimit+toLimit
 		}
-		if !exact && !math.IsNaN(float64(converted)) {
+		if !exact && !math.IsNaN(float64(converted)) && (!rounds || math.IsInf(float64(converted), 0)) {
 			if err := c.misfit(i); err != nil {
 				return err
 			}

@@ -200,7 +200,7 @@ func (c *caster) decodeDictionary(from *arrow.DictionaryType) (arrow.ArrayData, 
 	}
 	// Decoded values can pass 2 GiB where the dictionary does not, so they are widened first.
 	if Widens(from.ValueType, c.to) && arrow.IsLargeBinaryLike(c.to.ID()) {
-		if values, err = cast(c.mem, values, c.to, allVisible); err != nil {
+		if values, err = cast(c.mem, values, c.to, allVisible, false); err != nil {
 			return nil, err
 		}
 		defer values.Release()
@@ -226,11 +226,11 @@ func (c *caster) castRows(values arrow.ArrayData, rows selection) (arrow.ArrayDa
 		return nil, err
 	}
 	defer decoded.Release()
-	return cast(c.mem, decoded, c.to, c.visible)
+	return cast(c.mem, decoded, c.to, c.visible, c.rounds)
 }
 
 func (c *caster) encodeDictionary(to *arrow.DictionaryType) error {
-	values, err := cast(c.mem, c.in, to.ValueType, c.visible)
+	values, err := cast(c.mem, c.in, to.ValueType, c.visible, c.rounds)
 	if err != nil {
 		return err
 	}
@@ -248,14 +248,14 @@ func (c *caster) encodeDictionary(to *arrow.DictionaryType) error {
 
 // recodeDictionary keeps a dictionary's entries and their order under types that hold them all.
 func (c *caster) recodeDictionary(from, to *arrow.DictionaryType) (arrow.ArrayData, error) {
-	values, err := cast(c.mem, dictionaryOf(c.in), to.ValueType, allVisible)
+	values, err := cast(c.mem, dictionaryOf(c.in), to.ValueType, allVisible, false)
 	if err != nil {
 		return nil, err
 	}
 	defer values.Release()
 	indices := relabel(c.in, from.IndexType)
 	defer indices.Release()
-	wide, err := cast(c.mem, indices, to.IndexType, allVisible)
+	wide, err := cast(c.mem, indices, to.IndexType, allVisible, false)
 	if err != nil {
 		return nil, err
 	}

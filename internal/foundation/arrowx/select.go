@@ -61,7 +61,7 @@ func (s selection) fromSeveral(mem memory.Allocator, arrays []arrow.Array) (arro
 		if !SameType(t, values.DataType()) {
 			return nil, fmt.Errorf("cannot concatenate %s and %s", FormatType(t), FormatType(values.DataType()))
 		}
-		source, err := cast(mem, values.Data(), t, allVisible)
+		source, err := cast(mem, values.Data(), t, allVisible, false)
 		if err != nil {
 			return nil, err
 		}

@@ -27,6 +27,24 @@ func Widens(from, to arrow.DataType) bool { return fitOf(from, to) >= always }
 // Castable reports whether [Cast] can succeed, depending on the values.
 func Castable(from, to arrow.DataType) bool { return fitOf(from, to) >= sometimes }
 
+// Rounds reports whether [CastRounding] between castable types may change a value.
+func Rounds(from, to arrow.DataType) bool {
+	from, to = storage(from), storage(to)
+	if dictionary, ok := from.(*arrow.DictionaryType); ok {
+		return Rounds(dictionary.ValueType, to)
+	} else if dictionary, ok := to.(*arrow.DictionaryType); ok {
+		return Rounds(from, dictionary.ValueType)
+	}
+	a, fromNested := from.(arrow.NestedType)
+	b, toNested := to.(arrow.NestedType)
+	if !fromNested || !toNested {
+		return isFloat(from) && isFloat(to) && magnitudeBits(from) > magnitudeBits(to)
+	}
+	return slices.ContainsFunc(a.Fields(), func(x arrow.Field) bool {
+		return slices.ContainsFunc(b.Fields(), func(y arrow.Field) bool { return (x.Name == y.Name || isList(a)) && Rounds(x.Type, y.Type) })
+	})
+}
+
 func alwaysIf(condition bool) fit {
 	if condition {
 		return always

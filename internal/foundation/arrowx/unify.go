@@ -14,7 +14,14 @@ var commonTypes = []arrow.DataType{
 
 // Unify returns the narrowest type to which both a and b widen. Struct fields are matched by name,
 // and one that either lacks becomes nullable. Where either would do, a's names, metadata and time zone win.
-func Unify(a, b arrow.DataType) (arrow.DataType, bool) {
+func Unify(a, b arrow.DataType) (arrow.DataType, bool) { return unifier{}.unify(a, b) }
+
+// UnifyChecked is [Unify], but joins 64-bit integers and floats as float64. [Cast] then refuses an integer that is not exact.
+func UnifyChecked(a, b arrow.DataType) (arrow.DataType, bool) { return unifier{true}.unify(a, b) }
+
+type unifier struct{ joinsFloats bool }
+
+func (u unifier) unify(a, b arrow.DataType) (arrow.DataType, bool) {
 	switch {
 	case arrow.TypeEqual(a, b), b.ID() == arrow.NULL:
 		return a, true
@@ -24,14 +31,14 @@ func Unify(a, b arrow.DataType) (arrow.DataType, bool) {
 	a, b = storage(a), storage(b)
 	switch {
 	case a.ID() == arrow.DICTIONARY || b.ID() == arrow.DICTIONARY:
-		return unifyDictionaries(a, b)
+		return u.unifyDictionaries(a, b)
 	case isList(a) && isList(b):
-		return unifyLists(a, b)
+		return u.unifyLists(a, b)
 	case a.ID() == arrow.STRUCT && b.ID() == arrow.STRUCT:
-		return unifyStructs(a.(*arrow.StructType), b.(*arrow.StructType))
+		return u.unifyStructs(a.(*arrow.StructType), b.(*arrow.StructType))
 	case a.ID() == arrow.MAP && b.ID() == arrow.MAP:
-		key, keysAgree := unifyFields(a.(*arrow.MapType).KeyField(), b.(*arrow.MapType).KeyField())
-		item, itemsAgree := unifyFields(a.(*arrow.MapType).ItemField(), b.(*arrow.MapType).ItemField())
+		key, keysAgree := u.unifyFields(a.(*arrow.MapType).KeyField(), b.(*arrow.MapType).KeyField())
+		item, itemsAgree := u.unifyFields(a.(*arrow.MapType).ItemField(), b.(*arrow.MapType).ItemField())
 		if !keysAgree || !itemsAgree {
 			return nil, false
 		}
@@ -48,37 +55,40 @@ func Unify(a, b arrow.DataType) (arrow.DataType, bool) {
 			return common, true
 		}
 	}
+	if u.joinsFloats && (arrow.IsInteger(a.ID()) && isFloat(b) || isFloat(a) && arrow.IsInteger(b.ID())) {
+		return arrow.PrimitiveTypes.Float64, true
+	}
 	return nil, false
 }
 
-func unifyFields(a, b arrow.Field) (_ arrow.Field, ok bool) {
-	a.Type, ok = Unify(a.Type, b.Type)
+func (u unifier) unifyFields(a, b arrow.Field) (_ arrow.Field, ok bool) {
+	a.Type, ok = u.unify(a.Type, b.Type)
 	a.Nullable = a.Nullable || b.Nullable
 	return a, ok
 }
 
-func unifyDictionaries(a, b arrow.DataType) (arrow.DataType, bool) {
+func (u unifier) unifyDictionaries(a, b arrow.DataType) (arrow.DataType, bool) {
 	left, _ := a.(*arrow.DictionaryType)
 	right, _ := b.(*arrow.DictionaryType)
 	switch {
 	case left == nil:
-		return Unify(a, right.ValueType)
+		return u.unify(a, right.ValueType)
 	case right == nil:
-		return Unify(left.ValueType, b)
+		return u.unify(left.ValueType, b)
 	}
-	values, ok := Unify(left.ValueType, right.ValueType)
+	values, ok := u.unify(left.ValueType, right.ValueType)
 	if !ok {
 		return nil, false
 	}
-	index, ok := Unify(left.IndexType, right.IndexType)
+	index, ok := u.unify(left.IndexType, right.IndexType)
 	if !ok {
 		index = arrow.PrimitiveTypes.Int64
 	}
 	return &arrow.DictionaryType{IndexType: index, ValueType: values, Ordered: left.Ordered && right.Ordered}, true
 }
 
-func unifyLists(a, b arrow.DataType) (arrow.DataType, bool) {
-	element, ok := unifyFields(elementOf(a), elementOf(b))
+func (u unifier) unifyLists(a, b arrow.DataType) (arrow.DataType, bool) {
+	element, ok := u.unifyFields(elementOf(a), elementOf(b))
 	switch {
 	case !ok:
 		return nil, false
@@ -90,7 +100,7 @@ func unifyLists(a, b arrow.DataType) (arrow.DataType, bool) {
 	return arrow.ListOfField(element), true
 }
 
-func unifyStructs(a, b *arrow.StructType) (arrow.DataType, bool) {
+func (u unifier) unifyStructs(a, b *arrow.StructType) (arrow.DataType, bool) {
 	fields := a.Fields()
 	for i := range fields {
 		other, found := matchField(b, a, i)
@@ -99,7 +109,7 @@ func unifyStructs(a, b *arrow.StructType) (arrow.DataType, bool) {
 			continue
 		}
 		var ok bool
-		if fields[i], ok = unifyFields(fields[i], b.Field(other)); !ok {
+		if fields[i], ok = u.unifyFields(fields[i], b.Field(other)); !ok {
 			return nil, false
 		}
 	}

@@ -3,6 +3,7 @@ package definition
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -207,6 +208,14 @@ func (c checker) read(read pipeline.Read) {
 		c.at("format").oneOf(read.Format, sourceformat.Names()...)
 	}
 	c.at("schema").fields(read.Schema)
+	for _, name := range slices.Sorted(maps.Keys(read.Types)) {
+		_, err := arrowx.ParseType(read.Types[name])
+		c.at("types." + name).report(err)
+	}
+	c.at("types").require(len(read.Types) == 0 || len(read.Schema) == 0, "schema declares every column, so give either that or types")
+	c.at("csv").report(sourceformat.CSV(read.CSV).Check())
+	_, err := sourceformat.Charset(read.Encoding)
+	c.at("encoding").report(err)
 	c.at("partitioning.hive").fields(read.Partitioning.Hive)
 	c.at("columns").distinct(read.Columns)
 	if read.Filter != "" {

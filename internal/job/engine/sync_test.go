@@ -72,7 +72,7 @@ func TestSyncAndColumns(t *testing.T) {
 	c.requireRows(append([]string{"file=in/c.jsonl id=4 tag=x", "file=in/d.jsonl later=1.5"}, syncedRows...)...)
 
 	c.put("in/e.jsonl", "{'id': 'five'}")
-	requireKind(t, failure.BadInput, c.job(syncStage()).fails(`column "id" is string in `+c.path("in/e.jsonl")))
+	requireKind(t, failure.BadInput, c.job(syncStage()).fails(c.path("in/e.jsonl")+`: line 1: "id": the string "five" does not fit the type int64`))
 	c.do("add_column", "name", "theirs", "sql", "id + 1")
 	c.put("in/e.jsonl", "{'id': 5, 'theirs': [1]}")
 	requireKind(t, failure.BadInput, c.job(syncStage()).fails(`column "theirs" is list<int64> in the rows of `+c.path("in/e.jsonl")))

@@ -27,7 +27,9 @@ func countChanges(ctx context.Context, work kind.Work, changes *kind.Changes) er
 		units := kind.UnitsOf(slices.Concat(phases...))
 		return units, bytesOf(units) <= trialBytes && len(units) <= trialUnits
 	})
-	if receipts == nil || err != nil {
+	if protocol.PlanOutdated.Is(err) { // the run will plan again
+		return nil
+	} else if receipts == nil || err != nil {
 		return err
 	}
 	claim := newClaim(work)

@@ -41,6 +41,9 @@ func ownerOf(job string, stage pipeline.Stage) Owner {
 		Definition: definition.WithBlobs(definition.Hash(read.Format, read.Partitioning, read.Schema, read.Columns, read.Filter,
 			definition.UntunedSteps(stage.Steps), write.Columns, definition.UntunedAssets(write.Assets), key), write),
 	}
+	if len(read.Types) > 0 || read.Encoding != "" || !sourceformat.CSV(read.CSV).IsZero() {
+		owner.Definition = definition.Hash(owner.Definition, read.Types, read.CSV, read.Encoding)
+	}
 	if read.Format == sourceformat.Files { // whose column path is relative to the URIs
 		owner.Definition = definition.Hash(owner.Definition, owner.Source)
 	}

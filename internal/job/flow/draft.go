@@ -142,8 +142,12 @@ type Selection struct {
 	// Shape applies to files too, and Types to them alone: see [dataset.Dataset.Preferring].
 	Shape Shape
 	Types []arrow.Field
-	// AllowBlank takes text files without a byte, which show no columns, for no files.
+	// KeepsCastable applies Types as [dataset.Dataset.Joining] does.
+	KeepsCastable bool
+	// AllowBlank takes text files without a row, which show no types, for no files.
 	AllowBlank bool
+	// CheckGuesses has planning read text through, for a caller that cannot plan again.
+	CheckGuesses bool
 }
 
 // DivideAt is [Divide] at a pin. It warns if the source has moved on from that.
@@ -167,20 +171,62 @@ func DivideAt(ctx context.Context, pin Pin, selection Selection) (*Draft, error)
 
 // Divide checks the steps against a source, and divides it into shards.
 func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, selection Selection) (*Draft, error) {
-	stage := request.Stage
-	d := &Draft{Plan: Plan{Header: kind.Header{Stage: stage}, Pin: request.Pin, Shape: selection.Shape}, Request: request, Dataset: source}
+	selection.CheckGuesses = selection.CheckGuesses || mustCheckGuesses(request)
+	d, err := divide(ctx, request, source, selection)
+	isMistaken := failure.Invalid.Is(err)
+	if !selection.CheckGuesses && (dataset.IsWrongGuess(err) || isMistaken && source.IsSmallText()) { // a step may name a key that comes late
+		selection.CheckGuesses = true
+		d, err = divide(ctx, request, source, selection)
+	}
+	if !failure.Invalid.Is(err) {
+		return d, err
+	}
+	switch isBlank, _ := source.IsBlank(ctx); {
+	case isBlank && (selection.AllowBlank || selection.Shape == WithSourceFile):
+		d = newDraft(request, source, selection)
+		return d, d.recordInput()
+	case isBlank:
+		return nil, cmp.Or(refuseEmpty(request.Stage, 0, 0), err)
+	}
+	return nil, err
+}
+
+// mustCheckGuesses reports whether planning is to read all of a text source. Wider types void the work so far,
+// which a stage can afford unless it calls a transform. Another waits until a shard has failed.
+func mustCheckGuesses(request kind.Request) bool {
+	last := LastPlan(request)
+	isGuessing := last != nil && last.Source != nil && last.Source.MayGuessWrong()
+	wasChecked := last != nil && last.Source != nil && !isGuessing
+	hasGuesses := request.Stage.Read.Schema == nil
+	return hasGuesses && len(definition.Maps(request.Stage)) > 0 || wasChecked || isGuessing && request.Follow && request.Last.Failed
+}
+
+func newDraft(request kind.Request, source *dataset.Dataset, selection Selection) *Draft {
+	d := &Draft{Plan: Plan{Header: kind.Header{Stage: request.Stage}, Pin: request.Pin, Shape: selection.Shape}, Request: request, Dataset: source}
 	if ignored := source.Ignored(); len(ignored) > 0 {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("passed over %d files that are not %s, such as %s",
 			len(ignored), cmp.Or(source.Format(), "data"), text.Shorten(strings.Join(ignored[:min(len(ignored), 3)], ", "), 500)))
 	}
-	if err := checkTargetIsApart(stage); err != nil || source.IsEmpty() || selection.AllowBlank && isBlank(source) {
+	return d
+}
+
+func divide(ctx context.Context, request kind.Request, source *dataset.Dataset, selection Selection) (*Draft, error) {
+	stage, d := request.Stage, newDraft(request, source, selection)
+	if err := checkTargetIsApart(stage); err != nil || source.IsEmpty() {
 		return d, err
+	} else if selection.AllowBlank && hasNoBytes(source) {
+		return d, d.recordInput()
 	}
 	options, input, err := selection.scan(ctx, stage, source)
 	if err != nil {
 		return nil, err
 	}
-	scanned := cmp.Or(selection.Candidates, source).Preferring(selection.Types)
+	scanned := cmp.Or(selection.Candidates, source)
+	if options.CheckGuesses = selection.CheckGuesses; selection.KeepsCastable {
+		scanned = scanned.Joining(selection.Types)
+	} else {
+		scanned = scanned.Preferring(selection.Types)
+	}
 	if source.Format() == dataset.Files {
 		if options.Columns, input, err = usedColumns(ctx, stage, scanned, options, selection.Shape); err != nil {
 			return nil, err
@@ -189,14 +235,19 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	if d.Scanner, err = scanned.Scanner(options); err != nil {
 		return nil, err
 	}
-	planned, err := d.Scanner.Plan(ctx, dataset.ShardOptions{
+	sharding := dataset.ShardOptions{
 		NumShards: stage.Read.NumShards, TargetBytes: int64(stage.Read.TargetShardBytes), TargetRows: stage.Read.TargetShardRows,
 		Keep: keptShards(request), IgnoreDeletions: selection.IgnoreDeletions,
-	})
+	}
+	if last := LastPlan(request); last != nil {
+		sharding.KeptFrom = last.Source
+	}
+	planned, err := d.Scanner.Plan(ctx, sharding)
 	if err != nil {
 		return nil, err
 	}
 	d.Source, d.Parts, d.Scan, d.FileWith = planned.Source, planned.Shards, planned.Stats, planned.FileWith
+	d.Warnings = append(d.Warnings, planned.Warnings()...)
 	if selection.Candidates != nil {
 		d.Scan.FragmentsPruned += int64(len(source.Fragments()) - len(selection.Candidates.Fragments()))
 	}
@@ -214,7 +265,7 @@ func Divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	return d, d.recordInput()
 }
 
-func isBlank(source *dataset.Dataset) bool {
+func hasNoBytes(source *dataset.Dataset) bool {
 	hasBytes := func(file dataset.Fragment) bool { return file.Size > 0 }
 	return sourceformat.Named(string(source.Format())).IsText && !slices.ContainsFunc(source.Fragments(), hasBytes)
 }

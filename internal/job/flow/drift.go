@@ -42,7 +42,10 @@ func stampsOf(source *dataset.Dataset, read pipeline.Read, columns []string) ([]
 
 // recordInput notes the state of the draft's source.
 func (d *Draft) recordInput() error {
-	d.Read = &ledger.Input{Table: d.Source.TableURI(), Version: d.Source.Version(), Explicit: d.Stage.Read.Version != ""}
+	d.Read = &ledger.Input{Explicit: d.Stage.Read.Version != ""}
+	if d.Source != nil {
+		d.Read.Table, d.Read.Version = d.Source.TableURI(), d.Source.Version()
+	}
 	if d.Read.Version != 0 {
 		d.Read.Columns = append([]string{}, slices.Compact(slices.Sorted(slices.Values(d.Reads)))...)
 	}

@@ -53,7 +53,7 @@ func Reaches(uri, target, format string) bool {
 func forecastRows(request kind.Request, preview *kind.Preview) (*arrow.Schema, error) {
 	read := request.Stage.Read
 	source := request.Awaited[read.URI[0]]
-	if source == nil || len(read.URI) > 1 || read.Version != "" || read.Schema != nil {
+	if source == nil || len(read.URI) > 1 || read.Version != "" || read.Schema != nil || read.Types != nil {
 		return nil, nil
 	}
 	if source.Format != pipeline.FormatLance && !source.Schema.HasField(dataset.SourceFileColumn) && namesSourceFile(request.Stage) {
@@ -117,6 +117,7 @@ func startsAnew(write pipeline.Write) bool {
 func ForecastRows(write pipeline.Write, incoming *arrow.Schema, target kind.Forecast) (_ *arrow.Schema, _ *kind.Forecast, err error) {
 	switch write.Mode.Kind {
 	case pipeline.ModeAppend:
+		target.Schema = WithTypesOf(incoming, target.Schema)
 		err = CheckAppend(write, incoming, target)
 	case pipeline.ModeOverwrite:
 		target.Schema, err = Storable(write, incoming, target.FileVersion)
@@ -170,7 +171,7 @@ func CheckAppend(write pipeline.Write, incoming *arrow.Schema, target kind.Forec
 		if !ok {
 			return failure.Invalid.Errorf("%s has no column %q%s", write.URI, field.Name, arrowx.Suggest(field.Name, arrowx.FieldNames(target.Schema)))
 		}
-		if !Fits(field.Type, found[0]) {
+		if found[0].Type.ID() != arrow.NULL && !Fits(field.Type, found[0]) {
 			return failure.Invalid.Errorf("column %q is %s, which cannot be stored as %s, its type in %s",
 				field.Name, arrowx.FormatType(field.Type), arrowx.FormatType(found[0].Type), write.URI)
 		}

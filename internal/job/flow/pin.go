@@ -106,8 +106,11 @@ func named(options dataset.Options, read pipeline.Read) dataset.Options {
 	return options
 }
 
-// BlamePin asks for a new plan if the pinned version may be the cause of an error.
+// BlamePin asks for a new plan if the pinned version, or a guess from a sample of text, may be the cause of an error.
 func (p *Plan) BlamePin(ctx context.Context, err error) error {
+	if dataset.IsWrongGuess(err) && p.Source.MayGuessWrong() {
+		return protocol.PlanOutdated.Errorf("%w", err)
+	}
 	version, uri := p.Source.Version(), p.Source.TableURI()
 	if err == nil || version == 0 || ctx.Err() != nil || errors.Is(err, kind.ErrSuperseded) {
 		return err

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
+	"github.com/lanceflow/lanceflow/dataset"
 	"github.com/lanceflow/lanceflow/internal/foundation/blobs"
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/foundation/location"
@@ -29,6 +31,8 @@ type Receipt struct {
 	Attempt string       `json:"attempt"`
 	Output  Output       `json:"output"`
 	Report  steps.Report `json:"report"`
+	// Warnings are those of reading the source.
+	Warnings []dataset.Warning `json:"warnings,omitempty"`
 }
 
 // Output is what an attempt left in storage.
@@ -136,9 +140,24 @@ func (p *Plan) Sum(claim *ledger.Claim, receipts []kind.Receipt) error {
 		result.RowsWritten += r.Output.Rows
 	}
 	ClaimFiles(claim, receipts)
+	result.Warnings = slices.Concat(result.Warnings, warningsOf(receipts))
 	result.Tokens = total.Tokens
 	result.RowsRead, result.RowsSkipped, result.RowsFailed, result.FirstErrors = total.RowsIn, total.RowsSkipped, total.RowsFailed, total.FirstErrors
 	return cmp.Or(total.Err(p.FailedBefore), refuseEmpty(p.Stage, result.RowsRead, result.RowsWritten))
+}
+
+// warningsOf returns the first warning of each topic.
+func warningsOf(receipts []kind.Receipt) (messages []string) {
+	const maxWarnings = 10
+	isSaid := map[string]bool{}
+	for _, receipt := range receipts {
+		for _, warning := range receiptOf(receipt).Warnings {
+			if !isSaid[warning.Topic] && len(messages) < maxWarnings {
+				isSaid[warning.Topic], messages = true, append(messages, warning.Message)
+			}
+		}
+	}
+	return messages
 }
 
 // ClaimFiles notes in a claim what the receipts' attempts have written outside the ledger.

@@ -2,6 +2,8 @@ package flow
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -19,6 +21,8 @@ func sourceOptions(read pipeline.Read) (dataset.Options, error) {
 		Format:        dataset.Format(read.Format),
 		Partitioning:  dataset.Partitioning{None: read.Partitioning.None},
 		IncludeHidden: read.IgnoreHidden != nil && !*read.IgnoreHidden,
+		CSV:           dataset.CSVOptions(read.CSV),
+		Encoding:      read.Encoding,
 	}
 	declared, err := arrowFields(read.Schema)
 	if err != nil {
@@ -26,6 +30,13 @@ func sourceOptions(read pipeline.Read) (dataset.Options, error) {
 	}
 	if len(declared) > 0 {
 		options.Schema = arrow.NewSchema(declared, nil)
+	}
+	var typed []pipeline.Field
+	for _, name := range slices.Sorted(maps.Keys(read.Types)) {
+		typed = append(typed, pipeline.Field{Name: name, Type: read.Types[name]})
+	}
+	if options.Types, err = arrowFields(typed); err != nil {
+		return options, err
 	}
 	options.Partitioning.Fields, err = arrowFields(read.Partitioning.Hive)
 	return options, err

@@ -25,7 +25,6 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
-	"github.com/lanceflow/lanceflow/internal/job/kind/mutation"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
 	"github.com/lanceflow/lanceflow/lanceio"
@@ -180,13 +179,15 @@ func (s *sample) read(ctx context.Context) error {
 		})
 	}
 	request := kind.Request{PlanRequest: protocol.PlanRequest{Stage: stage}}
-	if mode := stage.Write.Mode; mode.Sync != nil || mode.Merge != nil {
+	if mode := stage.Write.Mode; mode.Sync != nil || mode.Merge != nil || mode.Kind == pipeline.ModeAppend && stage.Write.Format == pipeline.FormatLance {
 		table, err := s.table(ctx)
 		if err != nil {
 			return err
 		}
-		selection.Types = mutation.TypesIn(request, table, nil)
+		selection.Types, selection.KeepsCastable = flow.TypesIn(request, table, nil), mode.Kind == pipeline.ModeAppend
+		selection.AllowBlank = true
 	}
+	selection.CheckGuesses = true
 	if s.draft, err = flow.Divide(ctx, request, source, selection); err != nil {
 		return err
 	}
@@ -202,6 +203,9 @@ func (s *sample) read(ctx context.Context) error {
 		}
 		if batches, err = appendAll(batches, notingFiles{reader, &s.files}); err != nil {
 			return err
+		}
+		for _, warning := range reader.Warnings() {
+			s.warn("%s", warning.Message)
 		}
 	}
 	s.input, err = s.join(s.draft.Source.Schema(), batches)

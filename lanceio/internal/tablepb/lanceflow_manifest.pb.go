@@ -7,13 +7,15 @@
 package tablepb
 
 import (
-	filepb "github.com/lanceflow/lanceflow/lanceio/internal/filepb"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+
+	filepb "github.com/lanceflow/lanceflow/lanceio/internal/filepb"
 )
 
 const (

@@ -65,7 +65,7 @@ func (a addColumns) planSchema(source *arrow.Schema, read *manifest.Manifest, pa
 			return failure.Invalid.Errorf("input column %q is not in version %d of %s%s", name, read.Version, a.URI, arrowx.Suggest(name, read.Schema.Names()))
 		}
 	}
-	a.warnOfStructVectors()
+	a.warnOfNewColumns(a.schema.Fields)
 	return nil
 }
 

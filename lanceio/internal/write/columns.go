@@ -68,14 +68,3 @@ func stillFits(written, present *schema.Field) bool {
 		written.IsBlob() == present.IsBlob() && written.IsPacked() == present.IsPacked() &&
 		slices.EqualFunc(written.Children, present.Children, stillFits)
 }
-
-// warnOfStructVectors tells of new columns that LanceDB writes but cannot read beside others.
-func (p *Plan) warnOfStructVectors() {
-	for _, column := range p.schema.Fields {
-		if slices.ContainsFunc(slices.Collect(column.All()), func(f *schema.Field) bool {
-			return f.Type.ID() == arrow.FIXED_SIZE_LIST && len(f.Children) > 0
-		}) {
-			p.warn("column %q has a fixed-size list of structs, which LanceDB can read only apart from other columns: a plain list avoids that", column.Name)
-		}
-	}
-}

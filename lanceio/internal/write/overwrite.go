@@ -16,7 +16,7 @@ type overwrite struct{ *Plan }
 
 func (o overwrite) planSchema(source *arrow.Schema, _ *manifest.Manifest, _ Params) (err error) {
 	if o.schema, err = NewColumns(source, 0, o.version); err == nil && len(o.schema.Fields) > 1 {
-		o.warnOfStructVectors()
+		o.warnOfNewColumns(o.schema.Fields)
 	}
 	return err
 }

@@ -81,7 +81,7 @@ func (u update) planSchema(source *arrow.Schema, read *manifest.Manifest, params
 	if u.schema.Fields = append(u.schema.Fields, columns.Fields...); u.ReadVersion == 0 {
 		u.schema.Metadata = columns.Metadata
 	}
-	u.warnOfStructVectors()
+	u.warnOfNewColumns(columns.Fields)
 	return nil
 }
 
@@ -199,8 +199,16 @@ func withEntries(metadata, entries map[string]string) map[string]string {
 }
 
 func (c *commit) changeColumns(next *manifest.Manifest, added *schema.Schema) (err error) {
-	remaining := slices.DeleteFunc(slices.Clone(next.Schema.Fields), func(f *schema.Field) bool { return slices.Contains(c.Dropped, f.ID) })
-	next.Schema = &schema.Schema{Fields: append(remaining, added.Fields...), Metadata: next.Schema.Metadata}
+	var columns []*schema.Field
+	for _, f := range next.Schema.Fields {
+		if !slices.Contains(c.Dropped, f.ID) {
+			columns = append(columns, f)
+		} else if typed := added.Column(f.Name); typed != nil && f.Type.ID() == arrow.NULL { // it keeps its place
+			columns = append(columns, typed)
+		}
+	}
+	rest := slices.DeleteFunc(slices.Clone(added.Fields), func(f *schema.Field) bool { return slices.Contains(columns, f) })
+	next.Schema = &schema.Schema{Fields: append(columns, rest...), Metadata: next.Schema.Metadata}
 	if len(c.Dropped) == 0 {
 		return nil
 	}

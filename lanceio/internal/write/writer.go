@@ -175,11 +175,29 @@ func (w *Writer) write(batch arrow.RecordBatch) error {
 	if err := w.ctx.Err(); err != nil {
 		return err
 	}
-	batch, err := w.conformer.Conform(w.options.Allocator, batch)
-	if err != nil {
+	conformed, err := w.conformer.Conform(w.options.Allocator, batch)
+	if errors.Is(err, arrowx.ErrOverflow) && batch.NumRows() > 1 {
+		return w.writeHalves(batch)
+	} else if err != nil {
 		return err
 	}
-	defer batch.Release()
+	defer conformed.Release()
+	return w.store(conformed)
+}
+
+// writeHalves gets past a batch with more categories than a dictionary's index can number. Each file has categories of its own.
+func (w *Writer) writeHalves(batch arrow.RecordBatch) error {
+	rows := batch.NumRows()
+	first, second := batch.NewSlice(0, rows/2), batch.NewSlice(rows/2, rows)
+	defer first.Release()
+	defer second.Release()
+	if err := w.write(first); err != nil {
+		return err
+	}
+	return w.write(second)
+}
+
+func (w *Writer) store(batch arrow.RecordBatch) (err error) {
 	var blobBytes int64
 	if slices.ContainsFunc(w.schema.Fields, (*schema.Field).HasBlob) {
 		if batch, blobBytes, err = w.measureBlobs(batch); err != nil {

@@ -71,7 +71,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	if c.IsRedo && len(c.Carried) == 0 {
 		redone = c.Before.Output
 	}
-	return mutation.DivideUnread(ctx, request, c, flow.Selection{Shape: flow.WithSourceFile, Types: mutation.TypesIn(request, w.table, redone)})
+	return mutation.DivideUnread(ctx, request, c, flow.Selection{Shape: flow.WithSourceFile, Types: flow.TypesIn(request, w.table, redone)})
 }
 
 func refuseMassDelete(stage pipeline.Stage, c *filelist.Comparison) error {

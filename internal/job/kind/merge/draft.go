@@ -53,7 +53,7 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	if w.table, err = mutation.Latest(ctx, stage.Write.URI); err != nil {
 		return nil, err
 	}
-	selection := flow.Selection{Types: mutation.TypesIn(request, w.table, nil)}
+	selection := flow.Selection{Types: flow.TypesIn(request, w.table, nil), AllowBlank: true}
 	if options.OnlyNewFiles {
 		if w.comparison, err = filelist.Compare(ctx, request.Job.Name, stage, w.table, false); err != nil {
 			return nil, err
@@ -71,7 +71,6 @@ func (w *writes) Open(ctx context.Context, request kind.Request) (_ *flow.Draft,
 	if options.DeleteMissing {
 		pin.AllowEmpty()
 	}
-	selection.AllowBlank = true
 	d, err := flow.DivideAt(ctx, pin, selection)
 	if err == nil && len(d.Dataset.EmptyURIs()) > 0 && !options.AllowMassDelete {
 		stage.Read.URI = d.Dataset.EmptyURIs()

@@ -2,6 +2,7 @@
 package rows
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,7 +42,7 @@ type layout struct {
 
 // Draft implements [kind.Kind].
 func (Kind) Draft(ctx context.Context, request kind.Request) (*kind.Draft, error) {
-	return flow.DraftStage(ctx, request, writes{})
+	return flow.DraftStage(ctx, request, &writes{})
 }
 
 // Load implements [kind.Kind].
@@ -69,27 +70,39 @@ func (Kind) Review(ctx context.Context, skipped kind.Skipped, result *pipeline.S
 	flow.ReviewDataset(ctx, skipped, result)
 }
 
-type writes struct{}
+// writes holds the table that Open has found for an append.
+type writes struct{ table *lanceio.Dataset }
 
-func (writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, error) {
+func (w *writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, error) {
 	pin, err := flow.PinOf(request)
 	if err != nil {
 		return nil, err
 	}
 	// An overwrite from an older version of its target would undo the commits since.
 	pin.Released = pin.Released || overwritesLatest(request.Stage)
-	return flow.DivideAt(ctx, pin, flow.Selection{})
+	if request.Stage.Write.Mode.Kind != pipeline.ModeAppend {
+		return flow.DivideAt(ctx, pin, flow.Selection{})
+	}
+	if err := w.openTable(ctx, request.Stage.Write.URI); err != nil {
+		return nil, err
+	}
+	return flow.DivideAt(ctx, pin, flow.Selection{Types: flow.TypesIn(request, w.table, nil), KeepsCastable: true, AllowBlank: true})
 }
 
-func (writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (_ kind.Work, _ *arrow.Schema, err error) {
+func (w *writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (_ kind.Work, _ *arrow.Schema, err error) {
 	write := d.Stage.Write
 	params := lancetarget.Params(write.Params)
 	if params.ReadVersion, err = basis(ctx, d); err != nil {
 		return nil, nil, err
 	}
 	params.RequireUnchanged = params.ReadVersion != 0
-	p := &plan{Plan: d.Plan, Sink: layout{Rows: arrowx.MarshalSchema(d.Rows)}, draft: d}
-	if p.Sink.Dataset, err = lanceio.PlanWrite(ctx, write.URI, lanceio.Mode(write.Mode.Kind), incoming, params); err != nil {
+	p := &plan{Plan: d.Plan, Sink: layout{Rows: arrowx.MarshalSchema(cmp.Or(d.Rows, arrow.NewSchema(nil, nil)))}, draft: d}
+	if write.Mode.Kind == pipeline.ModeAppend {
+		p.Sink.Dataset, err = w.planAppend(ctx, write, incoming, params)
+	} else {
+		p.Sink.Dataset, err = lanceio.PlanWrite(ctx, write.URI, lanceio.Mode(write.Mode.Kind), incoming, params)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	if p.Sink.Dataset.ReadVersion() == 0 {
@@ -101,7 +114,7 @@ func (writes) Plan(ctx context.Context, d *flow.Draft, incoming *arrow.Schema) (
 	return p, p.Sink.Dataset.Schema(), p.Attach(flow.DatasetTarget(p.Sink.Rows, p.Sink.Dataset))
 }
 
-func (writes) Forecast(write pipeline.Write, incoming *arrow.Schema, before kind.Forecast) (*arrow.Schema, *kind.Forecast, error) {
+func (*writes) Forecast(write pipeline.Write, incoming *arrow.Schema, before kind.Forecast) (*arrow.Schema, *kind.Forecast, error) {
 	return flow.ForecastRows(write, incoming, before)
 }
 

@@ -3,6 +3,7 @@ package maintain
 import (
 	"context"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/failure"
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/lancetarget"
@@ -68,13 +69,36 @@ func addRemoved(to *pipeline.Maintenance, removed lanceio.CleanupResult) {
 	to.BytesRemoved += removed.Bytes
 }
 
-// Find implements [kind.Kind].
+// Find implements [kind.Kind]. It lets indexes catch up with a compaction that it finds, or the next plan would index those rows anew.
 func (Kind) Find(ctx context.Context, stage *ledger.Stage, claim ledger.Claim) (*kind.Landed, error) {
 	landed, err := lancetarget.Find(ctx, lanceio.FindCommit, stage, claim)
-	if landed != nil {
-		landed.Warnings = []string{"it was interrupted after its compaction, so its work was not counted; the next run sees to indexes and old versions"}
+	if landed == nil {
+		return nil, lancetarget.Excuse(err)
 	}
-	return landed, lancetarget.Excuse(err)
+	landed.Warnings = []string{"it was interrupted after its compaction, so its work was not counted; the next run sees to old versions"}
+	caughtUp, err := catchUp(ctx, stage, claim)
+	if _, isPermanent := failure.KindOf(err); isPermanent {
+		caughtUp.Warnings = []string{"indexes have yet to catch up with the compaction: " + err.Error()}
+	} else if err != nil {
+		return nil, err
+	} else if caughtUp.Committed {
+		landed.Version = caughtUp.Version
+	}
+	landed.Warnings = append(landed.Warnings, caughtUp.Warnings...)
+	return landed, nil
+}
+
+// catchUp commits a compaction without groups, which leaves only that to do.
+func catchUp(ctx context.Context, stage *ledger.Stage, claim ledger.Claim) (lanceio.CompactResult, error) {
+	table, err := lanceio.Open(ctx, stage.Target())
+	if err != nil {
+		return lanceio.CompactResult{}, err
+	}
+	compaction, err := table.PlanCompaction(ctx, lanceio.CompactParams{})
+	if err != nil {
+		return lanceio.CompactResult{}, err
+	}
+	return compaction.Commit(ctx, "", nil, map[string]string{"lanceflow.stage": claim.Result.Name})
 }
 
 // Properties implements [kind.Kind]. A claim whose outcome was in doubt may have landed too.

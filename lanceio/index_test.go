@@ -92,7 +92,8 @@ func vectorRows(float string, from, to int64, isSpoiled bool) arrow.RecordBatch 
 		if isSpoiled && id%100 == 0 {
 			lists.AppendNull()
 			continue
-		} else if isSpoiled && id%100 == 3 {
+		}
+		if isSpoiled && id%100 == 3 {
 			clear(vector)
 		} else if isSpoiled && id%100 < 3 {
 			vector[5] = float32([]float64{math.NaN(), math.Inf(-1)}[id%2])

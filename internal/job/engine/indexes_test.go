@@ -159,6 +159,16 @@ func TestAKilledBuildRedoesNothing(t *testing.T) {
 	require.False(t, slices.ContainsFunc(f.files("t.lance/_jobs"), func(path string) bool { return strings.Contains(path, "/work/") }))
 }
 
+func TestProgressCountsEveryPhaseOfABuild(t *testing.T) {
+	f := indexing{newRefreshing(t, nil, []int{1, 2})}
+	f.job("embed", vectorStage(1)).run()
+	job := f.job("index", indexStage)
+	planned := job.open().First
+	request, err := job.collect(planned, 0)
+	require.NoError(t, err)
+	require.Equal(t, request.Tally.Bytes, planned.Bytes)
+}
+
 func TestWrongIndexesStopAJobBeforeItWrites(t *testing.T) {
 	f := indexing{newRefreshing(t, nil, []int{1, 2})}
 	for wrong, want := range map[[2]string]string{{"ivf_flat", "hnsw"}: "only official Lance builds hnsw", {"'column': 'v'", "'column': 'w'"}: `no top-level column "w"`} {

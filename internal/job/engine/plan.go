@@ -91,7 +91,7 @@ func store(ctx context.Context, ref protocol.StageRef, work kind.Work) (*protoco
 			planned.LaterPhases = append(planned.LaterPhases, len(shards))
 		}
 	}
-	for _, unit := range kind.UnitsOf(phases[planned.StepsPhase]) {
+	for _, unit := range kind.UnitsOf(slices.Concat(phases...)) {
 		planned.Bytes += unit.Bytes()
 	}
 	if planned.Shards <= protocol.InlineShards {

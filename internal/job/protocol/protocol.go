@@ -89,9 +89,10 @@ type Planned struct {
 	Shards      int   `json:"shards"`
 	SecondPhase int   `json:"assemblies,omitempty"`
 	LaterPhases []int `json:"later_phases,omitempty"`
-	// StepsPhase is the one that runs the steps, over so many Bytes.
-	StepsPhase int   `json:"steps_phase,omitempty"`
-	Bytes      int64 `json:"bytes"`
+	// StepsPhase is the one that runs the steps.
+	StepsPhase int `json:"steps_phase,omitempty"`
+	// Bytes is what the tallies of all shards will add up to.
+	Bytes int64 `json:"bytes"`
 	// Inline saves a small stage the call to ListShards.
 	Inline *Pending `json:"inline,omitempty"`
 }

@@ -72,10 +72,10 @@ func (v Version) Run(ctx context.Context, task Task, inputs []Output, prefix str
 		}
 		r.output.Layout = r.model.Layout
 	}
-	switch {
-	case task.Step == train:
+	switch task.Step {
+	case train:
 		err = r.train(ctx)
-	case task.Step == join:
+	case join:
 		err = r.join(ctx, inputs)
 	default:
 		err = r.read(ctx)

@@ -53,10 +53,10 @@ type Task struct {
 
 // Label names the task for people.
 func (t Task) Label() string {
-	switch {
-	case t.Step == train:
+	switch t.Step {
+	case train:
 		return t.Index.Name + ": train"
-	case t.Step == join:
+	case join:
 		return fmt.Sprintf("%s: write a segment of %d rows", t.Index.Name, t.Rows)
 	}
 	verb, first, last := "encode", t.Ranges[0], t.Ranges[len(t.Ranges)-1]

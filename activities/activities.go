@@ -21,6 +21,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
 	"github.com/lanceflow/lanceflow/internal/job/catalog"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/engine"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/steps"
@@ -169,7 +170,14 @@ func (a *Activities) commitStage(ctx context.Context, request protocol.CommitReq
 	result, err := a.engine.CommitStage(ctx, request)
 	abridge(result)
 	if err == nil && !result.Skipped {
-		activity.GetMetricsHandler(ctx).Counter("lanceflow_commits").Inc(1)
+		metrics, counted := activity.GetMetricsHandler(ctx), *result
+		metrics.Counter("lanceflow_commits").Inc(1)
+		if request.Stage != nil {
+			counted.Mode = definition.KindOf(request.Stage.Write)
+		}
+		for _, count := range protocol.Counts(counted) {
+			metrics.Counter("lanceflow_" + count.Metric).Inc(count.N)
+		}
 		activity.GetLogger(ctx).Info("Stage committed", "stage", result.Name, "uri", result.URI, "version", result.Version)
 	}
 	return result, err

@@ -10,6 +10,8 @@ type Result struct {
 type StageResult struct {
 	Name string `json:"name"`
 	URI  string `json:"uri"`
+	// Mode is the stage's write mode, or else "refresh" or "maintain".
+	Mode ModeKind `json:"mode,omitempty"`
 	// Version is the version that the stage committed or, if it had nothing to commit, the one it saw.
 	Version uint64 `json:"version"`
 	// Committed is false when the stage had nothing to write, and so added no version.
@@ -89,6 +91,10 @@ type StageProgress struct {
 	ShardsFailed int        `json:"shards_failed"`
 	RowsRead     int64      `json:"rows_read"`
 	RowsWritten  int64      `json:"rows_written"`
+	// RowsFailed counts the rows that an error_column has kept.
+	RowsFailed int64 `json:"rows_failed,omitempty"`
+	// Changes says for a reader what the stage has done beyond writing rows, as in "12 computed, 340 reused".
+	Changes string `json:"changes,omitempty"`
 	// Bytes is the size of the stage's input, and BytesDone that of its finished shards.
 	Bytes     int64 `json:"bytes"`
 	BytesDone int64 `json:"bytes_done"`

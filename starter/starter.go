@@ -122,6 +122,9 @@ type Job struct {
 // Attach returns the latest run of the job with this ID. It makes no call.
 func Attach(c client.Client, id string) *Job { return &Job{client: c, id: id} }
 
+// AttachRun is [Attach] for one of the job's runs.
+func AttachRun(c client.Client, id, runID string) *Job { return &Job{client: c, id: id, runID: runID} }
+
 // ID returns the job's workflow ID.
 func (j *Job) ID() string { return j.id }
 

@@ -30,7 +30,7 @@ func TestWebUI(t *testing.T) {
 	}
 	b.open(page+"/user-metadata", "job "+name+": "+link+" → "+name, "Stage Reads Mode Writes", link+" done 1 of 1 50 50 1", name+" running 3 of 5 30 30")
 	requirePlain()
-	b.open(page+"/pending-activities", "LanceRunShard", `"rows_read": 10`)
+	b.open(page+"/pending-activities", "LanceRunShard", ": shard 3", `"rows_read": 10`)
 	b.open(page+"/timeline", "LanceRunShard • <img src=x>", ": shard 3, part-0003 <b>_x_ ~~y~~")
 	requirePlain()
 	w.release()

@@ -17,7 +17,8 @@ const (
 	childEvents    = 3 + 2*3
 	receivedEvents = 1 + 3
 	sentEvents     = 2 + 3
-	frameEvents    = 5
+	markerEvents   = 2
+	frameEvents    = 5 + markerEvents
 	maxEvents      = 10_000
 )
 

@@ -37,6 +37,7 @@ func runPipeline(ctx workflow.Context, input json.RawMessage, options protocol.R
 		return nil, err
 	}
 
+	announceTargets(ctx, p)
 	result, err := j.run(ctx, options)
 	switch {
 	case err == nil:
@@ -62,6 +63,7 @@ func (j *job) run(ctx workflow.Context, options protocol.RunOptions) (*pipeline.
 		for _, result := range opened.Completed.Stages {
 			j.stageDone(ctx, result)
 		}
+		opened.Completed.Stages = j.results
 		return opened.Completed, nil
 	}
 	j.ref = opened.Job
@@ -106,6 +108,7 @@ func requestOf(info *workflow.Info, options protocol.RunOptions) (request, retri
 // call runs one of the activities that keep a job's books, on the workflow's own queue.
 func call(ctx workflow.Context, stage pipeline.Stage, summary, activity string, request, result any) error {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		ActivityID:          activityID(ctx, summary),
 		Summary:             text.Summary(summary),
 		StartToCloseTimeout: 7 * 24 * time.Hour,
 		HeartbeatTimeout:    time.Duration(stage.HeartbeatTimeout),

@@ -3,6 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -14,12 +15,11 @@ func (j *job) update(ctx workflow.Context, position int, change func(*pipeline.S
 }
 
 func (j *job) stageDone(ctx workflow.Context, result pipeline.StageResult) {
+	result.Mode = definition.KindOf(j.pipeline.Stages[len(j.results)].Write)
 	j.update(ctx, len(j.results), func(p *pipeline.StageProgress) {
-		*p = pipeline.StageProgress{
-			Name: p.Name, State: pipeline.StageDone, Skipped: result.Skipped, Version: result.Version, Bytes: p.Bytes, BytesDone: p.Bytes,
-			Shards: result.Shards, ShardsDone: result.Shards, ShardsReused: result.ShardsReused,
-			RowsRead: result.RowsRead, RowsWritten: result.RowsWritten,
-		}
+		done := protocol.DoneStage(result)
+		done.Name, done.Bytes, done.BytesDone = p.Name, p.Bytes, p.Bytes
+		*p = done
 	})
 	j.results = append(j.results, result)
 }

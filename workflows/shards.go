@@ -151,8 +151,10 @@ func (g group) runShards(ctx workflow.Context, pending protocol.Pending, changed
 }
 
 func (g group) start(ctx workflow.Context, shard protocol.PendingShard, attempts int) workflow.Future {
+	name := fmt.Sprintf("%s: shard %d", text.Shorten(g.Plan.Stage.Name, 40), shard.Index)
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		Summary:             text.Summary(fmt.Sprintf("%s: shard %d, %s", text.Shorten(g.Plan.Stage.Name, 40), shard.Index, shard.Label)),
+		ActivityID:          activityID(ctx, name),
+		Summary:             text.Summary(name + ", " + shard.Label),
 		TaskQueue:           g.TaskQueue,
 		StartToCloseTimeout: time.Duration(g.ShardTimeout),
 		HeartbeatTimeout:    time.Duration(g.HeartbeatTimeout),

@@ -85,11 +85,13 @@ func (s *stageRun) collect(ctx workflow.Context, planned *protocol.Planned) (pro
 	var finished protocol.Tally
 	show := func(current groupResult) {
 		current.Tally.Add(finished)
+		soFar := pipeline.StageResult{Mode: definition.KindOf(s.stage.Write), RowsRead: current.Tally.RowsRead, RowsFailed: current.Tally.RowsFailed}
 		s.job.update(ctx, s.position, func(p *pipeline.StageProgress) {
 			*p = pipeline.StageProgress{
 				Name: p.Name, State: pipeline.StageRunning, Shards: total, Bytes: planned.Bytes,
 				ShardsDone: current.Tally.Shards, ShardsReused: current.Tally.Reused, ShardsFailed: current.Failed,
 				RowsRead: current.Tally.RowsRead, RowsWritten: current.Tally.RowsWritten, BytesDone: current.Tally.Bytes,
+				RowsFailed: current.Tally.RowsFailed, Changes: protocol.Changes(soFar),
 			}
 		})
 	}

@@ -19,9 +19,9 @@ func newCancelCommand() *cobra.Command {
 		Short: "Stop a job, keeping its finished shards",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			ctx, id := command.Context(), args[0]
-			c, _, err := locator.locate(ctx, id)
-			running := false
+			ctx := command.Context()
+			c, status, err := locator.locate(ctx, args[0])
+			id, running := status.Job, false
 			if c != nil {
 				defer c.Close()
 				running, err = isRunning(ctx, c, id)

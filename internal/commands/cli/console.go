@@ -66,9 +66,10 @@ func (c *console) show(stage pipeline.StageProgress) {
 }
 
 func (c *console) drawBar(stage pipeline.StageProgress) {
+	done, total := workOf(stage)
 	if c.bar == nil {
-		c.barStart = stage.BytesDone
-		c.bar = progressbar.NewOptions64(max(stage.Bytes-c.barStart, 0)+1,
+		c.barStart = done
+		c.bar = progressbar.NewOptions64(max(total-c.barStart, 0)+1,
 			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionUseANSICodes(true), progressbar.OptionSetWidth(10), progressbar.OptionSetPredictTime(true))
 	}
 	// A line that wraps cannot be drawn over.
@@ -76,7 +77,7 @@ func (c *console) drawBar(stage pipeline.StageProgress) {
 	room := cmp.Or(width, 80) - barColumns
 	stage.Name = runewidth.Truncate(stage.Name, max(room/3, 6), "…")
 	c.bar.Describe(runewidth.Truncate(describeProgress(stage), max(room, 1), "…"))
-	_ = c.bar.Set64(min(max(stage.BytesDone-c.barStart, 0), c.bar.GetMax64()-1))
+	_ = c.bar.Set64(min(max(done-c.barStart, 0), c.bar.GetMax64()-1))
 }
 
 func (c *console) removeBar() {
@@ -101,6 +102,20 @@ func describeProgress(stage pipeline.StageProgress) string {
 	if stage.ShardsFailed > 0 {
 		shards += fmt.Sprintf(" (%d failed)", stage.ShardsFailed)
 	}
-	return fmt.Sprintf("%s: %s, %s, %s/%s", stage.Name, shards, count(stage.RowsWritten, "row"),
-		humanize.Bytes(uint64(stage.BytesDone)), humanize.Bytes(uint64(stage.Bytes)))
+	line := fmt.Sprintf("%s: %s, %s", stage.Name, shards, count(stage.RowsWritten, "row"))
+	if stage.RowsFailed > 0 {
+		line += fmt.Sprintf(" (%s failed)", humanize.Comma(stage.RowsFailed))
+	}
+	if stage.Bytes > 0 {
+		line += fmt.Sprintf(", %s/%s", humanize.Bytes(uint64(stage.BytesDone)), humanize.Bytes(uint64(stage.Bytes)))
+	}
+	return line
+}
+
+// workOf measures a stage in bytes, or in shards if it reads no source.
+func workOf(stage pipeline.StageProgress) (done, total int64) {
+	if stage.Bytes > 0 {
+		return stage.BytesDone, stage.Bytes
+	}
+	return int64(stage.ShardsDone), int64(stage.Shards)
 }

@@ -48,6 +48,7 @@ func Main(args []string) int {
 	}
 	root.AddCommand(
 		newDemoCommand(), newRunCommand(), newPlanCommand(), newTryCommand(), newWorkerCommand(), newServerCommand(),
+		newScheduleCommand(), newResolveCommand(), newListCommand(),
 		newStatusCommand(), newCancelCommand(), newCatCommand(), newInspectCommand(), newOptimizeCommand(), newGCCommand(),
 	)
 	root.SetArgs(args)

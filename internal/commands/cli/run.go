@@ -18,7 +18,10 @@ import (
 	"github.com/lanceflow/lanceflow/workflows"
 )
 
-const defaultState = ".lanceflow"
+const (
+	defaultState   = ".lanceflow"
+	transformsNote = "note: the file's transforms are not sent; workers take them from lanceflow worker --transforms FILE"
+)
 
 // run holds the flags of the run command.
 type run struct {
@@ -96,7 +99,7 @@ func (r *run) execute(command *cobra.Command, load func() (*pipeline.File, error
 
 func (r *run) remotely(ctx context.Context, options client.Options, file *pipeline.File) error {
 	if len(file.Transforms) > 0 {
-		fmt.Fprintln(r.console, "note: the file's transforms are not sent; workers take them from lanceflow worker --transforms FILE")
+		fmt.Fprintln(r.console, transformsNote)
 	}
 	c, err := dialQuietly(ctx, options)
 	if err != nil {

@@ -41,7 +41,7 @@ func (r *run) locally(ctx context.Context, file *pipeline.File) (err error) {
 	defer server.Stop()
 	dropStartupPages()
 	continues, began := state.record.Request != "", time.Now()
-	if err := state.begin(server.Address, r.fresh || continues && isForgotten(ctx, file.Pipeline, state.record.Request)); err != nil {
+	if err := state.begin(file.Pipeline, server.Address, r.fresh || continues && isForgotten(ctx, file.Pipeline, state.record.Request)); err != nil {
 		return err
 	}
 

@@ -8,12 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
 	"github.com/lanceflow/lanceflow/pipeline"
-	"github.com/lanceflow/lanceflow/starter"
 )
 
 const stateFormat = 1
@@ -33,11 +34,19 @@ type stateRecord struct {
 	// Address is that of the embedded server, while the job runs.
 	Address string    `json:"address,omitempty"`
 	Status  jobStatus `json:"status"`
+	// Started and Targets are those of the latest run, for lanceflow list.
+	Started time.Time `json:"started,omitzero"`
+	Targets []string  `json:"targets,omitempty"`
 }
 
 func stateOf(root, job string) *localState {
-	dir := filepath.Join(root, ledger.FileName(job))
-	return &localState{dir: dir, lock: flock.New(filepath.Join(dir, "lock")), record: stateRecord{Status: jobStatus{Job: job}}}
+	s := stateIn(filepath.Join(root, ledger.FileName(job)))
+	s.record.Status.Job = job
+	return s
+}
+
+func stateIn(dir string) *localState {
+	return &localState{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
 }
 
 func lockState(root, job string) (*localState, error) {
@@ -77,6 +86,21 @@ func (s *localState) load() error {
 	return nil
 }
 
+// status is for a process other than the one that runs the job. A run that nobody holds the lock for was interrupted.
+func (s *localState) status() (jobStatus, error) {
+	err := s.load()
+	status := s.record.Status
+	if err != nil || status.State != jobRunning {
+		return status, err
+	}
+	free, err := s.lock.TryRLock()
+	if free {
+		s.unlock()
+		status.State = jobInterrupted
+	}
+	return status, err
+}
+
 func (s *localState) save() error {
 	s.record.Format = stateFormat
 	data, err := json.Marshal(s.record)
@@ -89,11 +113,15 @@ func (s *localState) save() error {
 	return os.Rename(s.recordPath()+".new", s.recordPath())
 }
 
-func (s *localState) begin(address string, fresh bool) error {
+func (s *localState) begin(p pipeline.Pipeline, address string, fresh bool) error {
+	prepared, err := definition.Prepare(p)
+	if err != nil {
+		return err
+	}
 	if fresh || s.record.Request == "" {
 		s.record.Request = rand.Text()
 	}
-	s.record.Address = address
+	s.record.Address, s.record.Started, s.record.Targets = address, time.Now(), targetsOf(prepared)
 	s.record.Status = jobStatus{Job: s.record.Status.Job, State: jobRunning}
 	return s.save()
 }
@@ -106,17 +134,9 @@ func (s *localState) note(progress pipeline.Progress) {
 
 func (s *localState) end(result pipeline.Result, err error) error {
 	s.record.Address = ""
-	status := &s.record.Status
-	switch {
-	case err == nil:
+	if err == nil {
 		s.record.Request = ""
-		status.complete(result)
-	case errors.Is(err, errInterrupted):
-		status.State = jobInterrupted
-	case errors.Is(err, starter.ErrCancelled):
-		status.State = jobCancelled
-	default:
-		status.State, status.Error = jobFailed, err.Error()
 	}
+	s.record.Status.end(result, err)
 	return s.save()
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,16 +37,24 @@ type jobStatus struct {
 	Stages []pipeline.StageProgress `json:"stages"`
 	Result *pipeline.Result         `json:"result,omitempty"`
 	Error  string                   `json:"error,omitempty"`
+	// Retrying is what has failed so far in a job that is running.
+	Retrying []retry `json:"retrying,omitempty"`
 }
 
-func (s *jobStatus) complete(result pipeline.Result) {
-	s.State, s.Result, s.Stages = jobCompleted, &result, nil
-	for _, stage := range result.Stages {
-		s.Stages = append(s.Stages, pipeline.StageProgress{
-			Name: stage.Name, State: pipeline.StageDone, Skipped: stage.Skipped, Version: stage.Version,
-			Shards: stage.Shards, ShardsDone: stage.Shards, ShardsReused: stage.ShardsReused,
-			RowsRead: stage.RowsRead, RowsWritten: stage.RowsWritten,
-		})
+// end takes what a run has returned.
+func (s *jobStatus) end(result pipeline.Result, err error) {
+	switch {
+	case err == nil:
+		s.State, s.Result, s.Stages = jobCompleted, &result, nil
+		for _, stage := range result.Stages {
+			s.Stages = append(s.Stages, protocol.DoneStage(stage))
+		}
+	case errors.Is(err, errInterrupted):
+		s.State = jobInterrupted
+	case errors.Is(err, starter.ErrCancelled):
+		s.State = jobCancelled
+	default:
+		s.State, s.Error = jobFailed, err.Error()
 	}
 }
 
@@ -71,24 +80,40 @@ func (l *jobLocator) locate(ctx context.Context, id string) (client.Client, jobS
 			return nil, jobStatus{}, usagef("--namespace needs a Temporal server: pass --address")
 		}
 		state := stateOf(l.state, id)
-		if err := state.load(); errors.Is(err, fs.ErrNotExist) {
+		if status, err := state.status(); errors.Is(err, fs.ErrNotExist) {
 			return nil, jobStatus{}, fmt.Errorf("there is no job %q in %s; for one on a server, pass --address", id, l.state)
-		} else if err != nil {
-			return nil, jobStatus{}, err
-		}
-		status := state.record.Status
-		if status.State != jobRunning {
-			return nil, status, nil
-		}
-		if free, err := state.lock.TryRLock(); free || err != nil {
-			state.unlock()
-			status.State = jobInterrupted
+		} else if err != nil || status.State != jobRunning {
 			return nil, status, err
 		}
-		options = client.Options{HostPort: state.record.Address}
+		c, err := dialQuietly(ctx, client.Options{HostPort: state.record.Address})
+		return c, jobStatus{Job: id}, err
 	}
 	c, err := dialQuietly(ctx, options)
-	return c, jobStatus{Job: id}, err
+	if err != nil {
+		return nil, jobStatus{}, err
+	}
+	return c, jobStatus{Job: latestWorkflow(ctx, c, id)}, nil
+}
+
+// latestWorkflow returns a job's ID, or that of the last run of its schedule if that is later. The job's own comes first while it runs.
+func latestWorkflow(ctx context.Context, c client.Client, id string) string {
+	description, _ := c.DescribeWorkflowExecution(ctx, id, "")
+	own := description.GetWorkflowExecutionInfo()
+	if own.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		return id
+	}
+	// Not everyone who may see a job may see schedules.
+	brief, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	schedule, _ := findSchedule(brief, c, id)
+	if schedule == nil || pipelineAction(schedule) == nil {
+		return id
+	} else if running := schedule.Info.RunningWorkflows; len(running) > 0 {
+		return running[0].WorkflowID
+	} else if runs := runsOf(schedule); len(runs) > 0 && runs[len(runs)-1].started.After(own.GetStartTime().AsTime()) {
+		return runs[len(runs)-1].id
+	}
+	return id
 }
 
 func newStatusCommand() *cobra.Command {
@@ -133,15 +158,11 @@ func (s *jobStatus) fetch(ctx context.Context, c client.Client, warnings io.Writ
 	job := starter.Attach(c, s.Job)
 	s.State = jobRunning
 	if !running {
-		switch result, err := job.Wait(ctx); {
-		case err == nil:
-			s.complete(result)
+		if s.end(job.Wait(ctx)); s.State == jobCompleted {
 			return nil
-		case errors.Is(err, starter.ErrCancelled):
-			s.State = jobCancelled
-		default:
-			s.State, s.Error = jobFailed, err.Error()
 		}
+	} else {
+		s.Retrying = retriesOf(pendingActivities(ctx, c, s.Job, ""))
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
@@ -158,16 +179,27 @@ func (s *jobStatus) print(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for i, stage := range s.Stages {
 		if i == 0 {
-			fmt.Fprintln(table, "STAGE\tSTATE\tSHARDS\tREUSED\tFAILED\tROWS READ\tROWS WRITTEN\tVERSION")
+			fmt.Fprintln(table, "STAGE\tSTATE\tSHARDS\tREUSED\tFAILED\tRETRYING\tROWS READ\tROWS WRITTEN\tVERSION\tCHANGES")
 		}
-		version := "-"
+		version, retrying := "-", 0
 		if stage.Version > 0 {
 			version = fmt.Sprint(stage.Version)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d/%d\t%d\t%d\t%s\t%s\t%s\n", stage.Name, protocol.StateWord(stage), stage.ShardsDone, stage.Shards,
-			stage.ShardsReused, stage.ShardsFailed, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
+		for _, r := range s.Retrying {
+			if r.isShard && stage.State == pipeline.StageRunning {
+				retrying++
+			}
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d/%d\t%d\t%d\t%d\t%s\t%s\t%s\t%s\n", stage.Name, protocol.StateWord(stage), stage.ShardsDone, stage.Shards,
+			stage.ShardsReused, stage.ShardsFailed, retrying, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version, cmp.Or(stage.Changes, "-"))
 	}
 	err := table.Flush()
+	for _, r := range s.Retrying[:min(len(s.Retrying), listedRetries)] {
+		fmt.Fprintln(out, r)
+	}
+	if more := len(s.Retrying) - listedRetries; more > 0 {
+		fmt.Fprintf(out, "and %d more, which --json lists\n", more)
+	}
 	if s.Error != "" {
 		fmt.Fprintln(out, text.Terminal(s.Error))
 	}

@@ -4,20 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
-	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
-	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/starter"
 )
@@ -31,7 +25,7 @@ type watcher struct {
 	queues  *queueWatch
 	// reported holds the causes of retries that have been shown.
 	reported map[string]bool
-	// lookedAt is when a child workflow was last examined.
+	// lookedAt is when the child workflows were last examined.
 	lookedAt time.Time
 }
 
@@ -90,32 +84,16 @@ func (w *watcher) withRunningShards(ctx context.Context, stage pipeline.StagePro
 	if err != nil {
 		return stage
 	}
-	w.reportRetries(ctx, stage.Name, description)
-	for _, activity := range description.GetPendingActivities() {
-		var beat protocol.Heartbeat
-		if activity.GetState() == enums.PENDING_ACTIVITY_STATE_STARTED && converter.GetDefaultDataConverter().FromPayloads(activity.GetHeartbeatDetails(), &beat) == nil {
-			stage.RowsWritten += beat.RowsWritten
-			stage.BytesDone = min(stage.BytesDone+beat.BytesDone, stage.Bytes)
-		}
+	// A child's shards are left out of the counts, since it reports those that finish only now and then.
+	own := description.GetPendingActivities()
+	retries := retriesOf(own)
+	if len(description.GetPendingChildren()) > 0 && time.Since(w.lookedAt) > 5*time.Second {
+		retries, w.lookedAt = retriesOf(pendingActivities(ctx, w.client, w.job.ID(), w.job.RunID())), time.Now()
 	}
-	return stage
-}
-
-// reportRetries looks at one child on each level, which is enough to show a fault that many shards have.
-func (w *watcher) reportRetries(ctx context.Context, stage string, description *workflowservice.DescribeWorkflowExecutionResponse) {
-	for _, activity := range description.GetPendingActivities() {
-		// A traceback waits for the job's failure.
-		if cause, _, _ := strings.Cut(activity.GetLastFailure().GetMessage(), "\n"); cause != "" {
-			w.reportOnce(fmt.Sprintf("%s: trying again after: %s", stage, text.Terminal(text.Shorten(cause, 500))))
-		}
+	for _, r := range retries {
+		w.reportOnce(fmt.Sprintf("%s: trying again after: %s", stage.Name, text.Terminal(firstLine(r.Error))))
 	}
-	if children := description.GetPendingChildren(); len(children) > 0 && time.Since(w.lookedAt) > 2*time.Second {
-		child := children[rand.IntN(len(children))]
-		if description, err := w.client.DescribeWorkflowExecution(ctx, child.GetWorkflowId(), child.GetRunId()); err == nil {
-			w.reportRetries(ctx, stage, description)
-		}
-		w.lookedAt = time.Now()
-	}
+	return withHeartbeats(stage, own)
 }
 
 func (w *watcher) reportOnce(line string) {

@@ -99,7 +99,11 @@ func explainLostPlan(stage *ledger.Stage, err error) error {
 func tallyOf(unit kind.Unit, receipt kind.Receipt) protocol.Tally {
 	attempt, read, written := receipt.Summary()
 	digest, _ := strconv.ParseUint(definition.Hash(unit.ReceiptSlot().Receipt, attempt)[:16], 16, 64)
-	return protocol.Tally{Shards: 1, RowsRead: read, RowsWritten: written, Bytes: unit.Bytes(), Digest: digest}
+	tally := protocol.Tally{Shards: 1, RowsRead: read, RowsWritten: written, Bytes: unit.Bytes(), Digest: digest}
+	if ofSteps, ok := receipt.(interface{ FailedRows() int64 }); ok {
+		tally.RowsFailed = ofSteps.FailedRows()
+	}
+	return tally
 }
 
 // reusedTally is nil unless all the shard's units were finished at planning.

@@ -78,7 +78,8 @@ func (e *Engine) runShard(ctx context.Context, stage *ledger.Stage, request prot
 		defer mu.Unlock()
 		saved = saved || beat.Saved
 		progress(protocol.Heartbeat{
-			RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten, BytesDone: total.Bytes + beat.BytesDone, Saved: saved,
+			RowsRead: total.RowsRead + beat.RowsRead, RowsWritten: total.RowsWritten + beat.RowsWritten,
+			RowsFailed: total.RowsFailed + beat.RowsFailed, BytesDone: total.Bytes + beat.BytesDone, Saved: saved,
 		})
 	}
 	for _, unit := range shards[0].Units() {

@@ -50,6 +50,9 @@ func (r *Receipt) Summary() (attempt string, rowsRead, rowsWritten int64) {
 	return r.Attempt, r.Report.RowsIn, r.Output.Rows
 }
 
+// FailedRows counts those that an error_column kept, for the progress of a stage.
+func (r *Receipt) FailedRows() int64 { return r.Report.RowsFailed }
+
 func (r *Receipt) flow() *Receipt { return r }
 
 func receiptOf(r kind.Receipt) *Receipt { return r.(interface{ flow() *Receipt }).flow() }

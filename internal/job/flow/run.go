@@ -135,7 +135,9 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 			r.Saw(batch)
 		}
 		r.report(func(beat *protocol.Heartbeat) {
-			beat.RowsRead, beat.BytesDone = beat.RowsRead+batch.NumRows(), reader.BytesDone()
+			if beat.RowsRead += batch.NumRows(); !p.HasMap() {
+				beat.BytesDone = reader.BytesDone()
+			}
 		})
 	}}
 	defer in.releaseRest()
@@ -163,7 +165,19 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 	if r.saver = saver; r.Journal != nil {
 		in.fed = r.Journal.Fed
 	}
-	options.FirstRow, options.Progress = saver.resumed.RowsIn, saver.reached
+	// Reading runs far ahead of a model, so bytes count only as their rows come out.
+	advance := func(done steps.Report) {
+		r.report(func(beat *protocol.Heartbeat) {
+			share := float64(saver.resumed.RowsIn+done.RowsIn) / float64(max(beat.RowsRead, 1))
+			beat.BytesDone = max(beat.BytesDone, int64(share*float64(reader.BytesDone())))
+			beat.RowsFailed = saver.resumed.RowsFailed + done.RowsFailed
+		})
+	}
+	advance(steps.Report{})
+	options.FirstRow, options.Progress = saver.resumed.RowsIn, func(done steps.Report) error {
+		advance(done)
+		return saver.reached(done)
+	}
 	report, err := r.Runtime.Run(ctx, p.program, in, options, func(batch arrow.RecordBatch) error {
 		if err := saver.keep(batch); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/text"
+	"github.com/lanceflow/lanceflow/internal/job/definition"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -29,7 +31,7 @@ func StagesTable(p pipeline.Pipeline) string {
 	var rows strings.Builder
 	rows.WriteString("| Stage | Reads | Mode | Writes |\n|---|---|---|---|\n")
 	for _, stage := range p.Stages {
-		fmt.Fprintf(&rows, "| %s | %s | %s | %s |\n", cell(stage.Name), cell(strings.Join(stage.Read.URI, ", ")), stage.Write.Mode.Kind, cell(stage.Write.URI))
+		fmt.Fprintf(&rows, "| %s | %s | %s | %s |\n", cell(stage.Name), cell(strings.Join(stage.Read.URI, ", ")), definition.KindOf(stage.Write), cell(stage.Write.URI))
 	}
 	return rows.String()
 }
@@ -37,7 +39,7 @@ func StagesTable(p pipeline.Pipeline) string {
 // ProgressTable is a table of how far each stage has come.
 func ProgressTable(progress pipeline.Progress) string {
 	var rows strings.Builder
-	rows.WriteString("| Stage | State | Shards | Rows read | Rows written | Version |\n|---|---|---|---|---|---|\n")
+	rows.WriteString("| Stage | State | Shards | Rows read | Rows written | Version | Changes |\n|---|---|---|---|---|---|---|\n")
 	for _, stage := range progress.Stages {
 		version := ""
 		if stage.Version > 0 {
@@ -50,10 +52,55 @@ func ProgressTable(progress pipeline.Progress) string {
 		if stage.ShardsFailed > 0 {
 			shards += fmt.Sprintf(", %d failed", stage.ShardsFailed)
 		}
-		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s | %s |\n",
-			text.Markdown(stage.Name), StateWord(stage), shards, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version)
+		fmt.Fprintf(&rows, "| %s | %s | %s | %s | %s | %s | %s |\n",
+			text.Markdown(stage.Name), StateWord(stage), shards, humanize.Comma(stage.RowsRead), humanize.Comma(stage.RowsWritten), version, stage.Changes)
 	}
 	return rows.String()
+}
+
+// DoneStage is the progress of a stage that has its result.
+func DoneStage(result pipeline.StageResult) pipeline.StageProgress {
+	return pipeline.StageProgress{
+		Name: result.Name, State: pipeline.StageDone, Skipped: result.Skipped, Version: result.Version,
+		Shards: result.Shards, ShardsDone: result.Shards, ShardsReused: result.ShardsReused,
+		RowsRead: result.RowsRead, RowsWritten: result.RowsWritten, RowsFailed: result.RowsFailed, Changes: Changes(result),
+	}
+}
+
+// Count is one of a result's numbers, with its name as a metric and the words that follow it.
+type Count struct {
+	Metric, Words string
+	N             int64
+}
+
+// Counts returns what a stage has done beyond reading and writing rows.
+func Counts(result pipeline.StageResult) []Count {
+	var computed int64
+	if result.Mode == definition.Refresh {
+		computed = result.RowsRead
+	}
+	maintenance, indexed := cmp.Or(result.Maintenance, &pipeline.Maintenance{}), int64(0)
+	for _, index := range maintenance.Indexes {
+		indexed += index.RowsIndexed
+	}
+	return []Count{
+		{"rows_inserted", "inserted", result.RowsInserted}, {"rows_updated", "updated", result.RowsUpdated}, {"rows_deleted", "deleted", result.RowsDeleted},
+		{"rows_computed", "computed", computed}, {"rows_reused", "reused", result.RowsReused},
+		{"rows_failed", "failed", result.RowsFailed}, {"rows_skipped", "skipped", result.RowsSkipped}, {"tokens", "tokens", result.Tokens},
+		{"rows_indexed", "indexed", indexed}, {"fragments_compacted", "fragments compacted", int64(maintenance.FragmentsRemoved)},
+		{"versions_removed", "versions removed", int64(maintenance.VersionsRemoved)},
+	}
+}
+
+// Changes spells the counts that are not 0.
+func Changes(result pipeline.StageResult) string {
+	var parts []string
+	for _, count := range Counts(result) {
+		if count.N > 0 {
+			parts = append(parts, humanize.Comma(count.N)+" "+count.Words)
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // StateWord is the word for how a stage stands.

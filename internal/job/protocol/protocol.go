@@ -137,7 +137,9 @@ type ShardRequest struct {
 type Heartbeat struct {
 	RowsRead    int64 `json:"rows_read"`
 	RowsWritten int64 `json:"rows_written"`
-	BytesDone   int64 `json:"bytes_done"`
+	RowsFailed  int64 `json:"rows_failed,omitempty"`
+	// BytesDone is the part of the input that is through the steps.
+	BytesDone int64 `json:"bytes_done"`
 	// Saved is set once the attempt has stored a checkpoint or a receipt, which the next will not compute again.
 	Saved bool `json:"saved,omitempty"`
 	// SavedBefore counts the activity's earlier attempts that had, when they were killed or timed out.
@@ -158,6 +160,7 @@ type Tally struct {
 	Reused      int   `json:"reused,omitempty"`
 	RowsRead    int64 `json:"rows_read"`
 	RowsWritten int64 `json:"rows_written"`
+	RowsFailed  int64 `json:"rows_failed,omitempty"`
 	Bytes       int64 `json:"bytes"`
 	// Digest is the wrapping sum of the receipts' hashes.
 	Digest uint64 `json:"digest,string"`
@@ -169,6 +172,7 @@ func (t *Tally) Add(other Tally) {
 	t.Reused += other.Reused
 	t.RowsRead += other.RowsRead
 	t.RowsWritten += other.RowsWritten
+	t.RowsFailed += other.RowsFailed
 	t.Bytes += other.Bytes
 	t.Digest += other.Digest
 }

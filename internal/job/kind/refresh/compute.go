@@ -234,7 +234,7 @@ func (c *computation) reached(done steps.Report) error {
 	defer results.Release()
 	read := c.resumed + done.RowsIn
 	share := float64(read) / float64(read+int64(len(c.rows)))
-	beat := protocol.Heartbeat{RowsRead: read, RowsWritten: c.resumed + done.RowsOut, BytesDone: int64(share * float64(c.shard.Bytes()))}
+	beat := protocol.Heartbeat{RowsRead: read, RowsWritten: c.resumed + done.RowsOut, RowsFailed: done.RowsFailed, BytesDone: int64(share * float64(c.shard.Bytes()))}
 	return c.results.add(results, slices.ContainsFunc(states, func(s state) bool { return !s.has(failed) }), beat)
 }
 

@@ -46,6 +46,8 @@ type envelope[T any] struct {
 	Record T   `json:"record"`
 }
 
+var envelopeStart = fmt.Appendf(nil, `{"format":%d,"record":`, formatVersion)
+
 func get[T any](ctx context.Context, store storage.Store, key string) (record T, err error) {
 	err = read(ctx, store, key, &record)
 	return record, err
@@ -57,7 +59,10 @@ func read(ctx context.Context, store storage.Store, key string, into any) error 
 		return err
 	}
 	var raw envelope[json.RawMessage]
-	if err = json.Unmarshal(data, &raw); err == nil {
+	// A plan may have megabytes, and parsing its envelope would double the cost of reading it.
+	if rest, isOurs := bytes.CutPrefix(data, envelopeStart); isOurs && bytes.HasSuffix(rest, []byte("}")) {
+		err = Decode(rest[:len(rest)-1], into)
+	} else if err = json.Unmarshal(data, &raw); err == nil {
 		if raw.Format != formatVersion {
 			return failure.Unsupported.Errorf("%s has job format %d, and this lanceflow reads %d: upgrade it", store.URI(key), raw.Format, formatVersion)
 		}

@@ -111,3 +111,36 @@ func TestS3PartsInFlightFollowTheStage(t *testing.T) {
 		require.Len(t, proxy.Requests(s3test.Request.IsPart), 8)
 	}
 }
+
+// Lance's catalogs issue credentials for all below a table. S3 Express takes only prefixes that end in a slash.
+func TestCredentialsForOneFolder(t *testing.T) {
+	server := s3test.Start(t)
+	server.Setenv(t)
+	bucket := server.Bucket(t)
+	store, err := storage.Open(t.Context(), bucket)
+	require.NoError(t, err)
+	require.NoError(t, storage.Put(t.Context(), store, "team/in.v1/a.csv", []byte("id\n1\n2\n")))
+	require.NoError(t, storage.Put(t.Context(), store, "team/secret.csv", []byte("id\n3\n")))
+	w := newWorkspace(t)
+	w.env = server.Proxy(t, s3test.Times(-1, s3test.Deny, func(r s3test.Request) bool {
+		key := r.Key
+		if r.Query.Has("list-type") {
+			if key = r.Query.Get("prefix"); !strings.HasSuffix(key, "/") {
+				return true
+			}
+		}
+		return !strings.HasPrefix(key, "team/t.lance/") && !strings.HasPrefix(key, "team/in.v1/")
+	})).Env()
+	w.run(`
+name: job
+stages:
+  - read: {uri: "${B}/in.v1"}
+    write: {uri: "${B}/t.lance", mode: sync}
+  - read: {uri: "${B}/t.lance"}
+    steps: [{with_columns: ["id + 1 AS next"]}]
+    write: {uri: "${B}/t.lance", columns: [next], mode: add_columns}
+`, "--set", "B="+bucket+"/team")
+	require.Equal(t, "{\"next\":2}\n{\"next\":3}\n", w.lanceflow("cat", bucket+"/team/t.lance", "--columns", "next", "--format", "jsonl"))
+	w.lanceflow("inspect", bucket+"/team/t.lance")
+	require.Contains(t, w.start("cat", bucket+"/team/secret.csv").exits(1).stderr.String(), "access denied")
+}

@@ -178,21 +178,36 @@ func (o Options) resolve(ctx context.Context, given string) (Result, error) {
 		return Result{}, err
 	}
 	root, names := o.segments(uri)
+	// asFile is set for an empty object, with which some tools mark a folder in a bucket.
+	var asFile Result
+	var denied error
 	if len(names) > 0 {
 		store, key, err := o.Object(ctx, uri)
 		if err != nil {
 			return Result{}, err
 		}
-		// Some tools mark a folder in a bucket with an empty object of the same name.
 		info, err := store.Stat(ctx, key)
-		if err == nil && (info.Size > 0 || o.IsLocal(uri) || path.Ext(key) != "") {
+		extension := path.Ext(key)
+		switch {
+		case err == nil && (info.Size > 0 || o.IsLocal(uri) || extension != ""):
 			dir, _ := o.split(uri)
-			return Result{Files: []File{o.file(dir, names[:len(names)-1], info, named)}, folder: names[:len(names)-1]}, nil
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if asFile = (Result{Files: []File{o.file(dir, names[:len(names)-1], info, named)}, folder: names[:len(names)-1]}); info.Size > 0 || o.IsLocal(uri) {
+				return asFile, nil
+			}
+		case storage.Denied.Is(err) && !o.IsLocal(uri): // credentials for all below a folder do not cover its bare name
+			if extension != "" && extension != ".lance" && !slices.ContainsFunc(names, isPattern) {
+				denied = err
+			}
+		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return Result{}, err
 		}
 	}
 	result, exists, err := o.folder(ctx, uri, names)
+	if !exists && asFile.Files != nil && (err == nil || storage.Denied.Is(err)) {
+		return asFile, nil
+	} else if !exists && denied != nil {
+		return Result{}, denied
+	}
 	fixed := slices.IndexFunc(names, isPattern)
 	switch result.folder = names; {
 	case err != nil:

@@ -22,7 +22,8 @@ type watcher struct {
 	job     *starter.Job
 	console *console
 	note    func(pipeline.Progress)
-	queues  *queueWatch
+	// queues is nil for a local run.
+	queues *queueWatch
 	// reported holds the causes of retries that have been shown.
 	reported map[string]bool
 	// lookedAt is when the child workflows were last examined.
@@ -48,13 +49,22 @@ func watch(ctx context.Context, c client.Client, job *starter.Job, out *console,
 	}
 }
 
-func (w *watcher) poll(ctx context.Context) {
-	interval := time.Second
-	if w.console.terminal {
-		interval = 250 * time.Millisecond
+// pollInterval is short for the process's own server. Another may bill and limit queries, so it is asked less often the longer a job takes.
+func pollInterval(isRemote, isTerminal bool, watched time.Duration) time.Duration {
+	switch {
+	case isRemote && isTerminal:
+		return min(max(watched/3, time.Second), 10*time.Second)
+	case isRemote:
+		return min(max(watched/2, time.Second), 30*time.Second)
+	case isTerminal:
+		return 250 * time.Millisecond
 	}
-	stage := 0
-	for wait := 100 * time.Millisecond; ; wait = interval {
+	return time.Second
+}
+
+func (w *watcher) poll(ctx context.Context) {
+	stage, start := 0, time.Now()
+	for wait := 100 * time.Millisecond; ; wait = pollInterval(w.queues != nil, w.console.terminal, time.Since(start)) {
 		select {
 		case <-ctx.Done():
 			return

@@ -91,7 +91,8 @@ func Parse(uri string) (Location, error) {
 	switch scheme {
 	case "file", S3, GCS, Azure:
 	case "s3+ddb":
-		return Location{}, failure.Invalid.Errorf("s3+ddb:// is not supported: lanceflow cannot commit through DynamoDB")
+		return Location{}, failure.Invalid.Errorf("s3+ddb:// is not supported: lanceflow cannot commit through DynamoDB, nor through a catalog that manages versions; " +
+			"do not write through s3:// instead, since the other writers would not see its commits")
 	default:
 		return Location{}, failure.Invalid.Errorf("%s:// is not supported: use a local path, file://, s3://, gs:// or az://", scheme)
 	}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -23,20 +24,25 @@ var (
 	azureAccount      = setting{"AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"}
 	azureKey          = setting{"AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ACCESS_KEY", "AZURE_STORAGE_MASTER_KEY", "AZURE_STORAGE_KEY"}
 	azureSAS          = setting{"AZURE_STORAGE_SAS_KEY", "AZURE_STORAGE_SAS_TOKEN"}
+	azureToken        = setting{"AZURE_STORAGE_TOKEN"}
 	azureConnection   = setting{"AZURE_STORAGE_CONNECTION_STRING"}
 	azureEndpoint     = setting{"AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"}
 	azureAnonymous    = setting{"AZURE_SKIP_SIGNATURE"}
-	azureTenant       = setting{"AZURE_STORAGE_TENANT_ID", "AZURE_TENANT_ID"}
+	azureTenant       = setting{"AZURE_STORAGE_TENANT_ID", "AZURE_TENANT_ID", "AZURE_STORAGE_AUTHORITY_ID", "AZURE_AUTHORITY_ID"}
 	azureClientID     = setting{"AZURE_STORAGE_CLIENT_ID", "AZURE_CLIENT_ID"}
 	azureClientSecret = setting{"AZURE_STORAGE_CLIENT_SECRET", "AZURE_CLIENT_SECRET"}
 	azureEmulator     = setting{"AZURE_STORAGE_USE_EMULATOR"}
 
 	azureSettings = []setting{
-		azureAccount, azureKey, azureSAS, azureConnection, azureEndpoint, azureAnonymous, azureTenant, azureClientID, azureClientSecret,
+		azureAccount, azureKey, azureSAS, azureToken, azureConnection, azureEndpoint, azureAnonymous, azureTenant, azureClientID, azureClientSecret,
 	}
 )
 
-const azureDomain = ".blob.core.windows.net"
+const (
+	azureDomain = ".blob.core.windows.net"
+	// azureFolderKey is the metadata of the empty object that Azure Data Lake shows for a folder.
+	azureFolderKey = "hdi_isfolder"
+)
 
 func dialAzure(ctx context.Context, name string, s settings) (*connection, error) {
 	client, err := azureClient(name, s)
@@ -69,11 +75,11 @@ func azureClient(name string, s settings) (*container.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	account, key, sas := s.get(azureAccount), s.get(azureKey), s.get(azureSAS)
+	account, key, sas, token := s.get(azureAccount), s.get(azureKey), s.get(azureSAS), s.get(azureToken)
 	switch connection := s.get(azureConnection); {
 	case endpoint == "" && s.enabled(azureEmulator):
 		return nil, errors.New("AZURE_STORAGE_USE_EMULATOR is not supported: give the emulator's AZURE_STORAGE_ENDPOINT, account and key")
-	case connection != "" && key == "" && sas == "":
+	case connection != "" && key == "" && sas == "" && token == "":
 		client, err := container.NewClientFromConnectionString(connection, name, options)
 		if err != nil {
 			return nil, errors.New("AZURE_STORAGE_CONNECTION_STRING is not a valid connection string")
@@ -86,6 +92,9 @@ func azureClient(name string, s settings) (*container.Client, error) {
 	switch {
 	case s.enabled(azureAnonymous):
 		return container.NewClientWithNoCredential(address, options)
+	case token != "":
+		options.InsecureAllowCredentialWithHTTP = s.enabled(allowHTTP)
+		return container.NewClient(address, staticToken(token), options)
 	case key != "":
 		credential, err := container.NewSharedKeyCredential(account, key)
 		if err != nil {
@@ -105,6 +114,33 @@ func azureClient(name string, s settings) (*container.Client, error) {
 		return nil, err
 	}
 	return container.NewClient(address, identity, options)
+}
+
+// staticToken is a bearer token that someone else has obtained, and that cannot be renewed.
+type staticToken string
+
+func (t staticToken) GetToken(context.Context, policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	return azcore.AccessToken{Token: string(t), ExpiresOn: time.Now().Add(24 * time.Hour)}, nil
+}
+
+func askForAzureMetadata(as func(any) bool) error {
+	if options := (*container.ListBlobsHierarchyOptions)(nil); as(&options) {
+		options.Include.Metadata = true
+	}
+	return nil
+}
+
+func isAzureFolder(as func(any) bool) bool {
+	var listed container.BlobItem
+	if !as(&listed) {
+		return false
+	}
+	for key, value := range listed.Metadata {
+		if strings.EqualFold(key, azureFolderKey) && value != nil && strings.EqualFold(*value, "true") {
+			return true
+		}
+	}
+	return false
 }
 
 // literalNames undoes gocloud's private escaping of characters such as % and #, under which

@@ -75,6 +75,9 @@ func (o object) attributes(ctx context.Context) (*blob.Attributes, error) {
 		return nil, &fs.PathError{Op: "stat", Path: o.uri, Err: errNoObject}
 	}
 	attrs, err := o.bucket.Attributes(ctx, o.name)
+	if err == nil && attrs.Size == 0 && strings.EqualFold(attrs.Metadata[azureFolderKey], "true") {
+		return nil, &fs.PathError{Op: "stat", Path: o.uri, Err: errNoObject}
+	}
 	return attrs, o.failLookup(ctx, "stat", err)
 }
 
@@ -118,7 +121,7 @@ func (s *bucketStore) list(ctx context.Context, dir, delimiter string) ([]Info, 
 		prefix += "/"
 	}
 	var infos []Info
-	for entries := o.bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: delimiter}); ; {
+	for entries := o.bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: delimiter, BeforeList: askForAzureMetadata}); ; {
 		entry, err := entries.Next(ctx)
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection, not the end of the list
 			break
@@ -129,8 +132,8 @@ func (s *bucketStore) list(ctx context.Context, dir, delimiter string) ([]Info, 
 		switch {
 		case entry.IsDir:
 			infos = append(infos, Info{Key: joinKey(dir, name), IsDir: true})
-		case name == "" || strings.HasSuffix(name, "/"):
-			// Consoles mark a folder with an empty object.
+		case name == "" || strings.HasSuffix(name, "/") || entry.Size == 0 && isAzureFolder(entry.As):
+			// Consoles and Azure Data Lake mark a folder with an empty object.
 		default:
 			infos = append(infos, objectInfo(joinKey(dir, name), entry.Size, entry.ModTime, entry.MD5, entry.As))
 		}
@@ -150,7 +153,7 @@ func (s *bucketStore) list(ctx context.Context, dir, delimiter string) ([]Info, 
 	return infos, nil
 }
 
-// withoutFolderMarkers drops the empty objects that Azure's hierarchical accounts list for their folders.
+// withoutFolderMarkers drops the empty objects that stand for folders on Azure, where metadata has not shown that.
 func withoutFolderMarkers(sorted []Info) []Info {
 	kept := make([]Info, 0, len(sorted))
 	for _, info := range sorted {

@@ -105,7 +105,8 @@ func (o object) failLookup(ctx context.Context, op string, err error) error {
 		return o.fail(op, err)
 	}
 	if !o.exists.Load() && !r.hasCode("NoSuchKey", "BlobNotFound") {
-		if _, _, err := o.bucket.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: o.name}); err != nil {
+		// S3 Express takes only a prefix that ends in a slash.
+		if _, _, err := o.bucket.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Prefix: o.name + "/"}); err != nil {
 			return o.failList(op, err)
 		}
 		o.exists.Store(true)

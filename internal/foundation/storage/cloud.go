@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -53,6 +54,9 @@ func newConnection(bucket *blob.Bucket, uploader uploader, unfamiliar bool) *con
 // connections holds a *dialer for each bucket and configuration, for the life of the process.
 var connections sync.Map
 
+// warned holds the warnings about settings that this process has given.
+var warned sync.Map
+
 // dialer connects on first use, and again after a failure, which may have been a passing one.
 type dialer struct {
 	dialing gate
@@ -74,6 +78,11 @@ func openCloud(ctx context.Context, l location.Location) (Store, error) {
 		err := d.dialing.run(ctx, func() error {
 			if d.conn.Load() != nil {
 				return nil
+			}
+			for _, warning := range s.warnings(l.Scheme) {
+				if _, isSaid := warned.LoadOrStore(warning, true); !isSaid {
+					slog.WarnContext(ctx, warning)
+				}
 			}
 			conn, err := clouds[l.Scheme].dial(ctx, l.Bucket, s)
 			d.conn.Store(conn)

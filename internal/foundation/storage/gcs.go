@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,11 +24,12 @@ import (
 var (
 	gcsAccountFile = setting{"GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_PATH"}
 	gcsAccountKey  = setting{"GOOGLE_SERVICE_ACCOUNT_KEY"}
-	gcsToken       = setting{"GOOGLE_STORAGE_TOKEN"}
+	gcsToken       = setting{"GOOGLE_STORAGE_TOKEN", "GOOGLE_BEARER_TOKEN"}
+	gcsEndpoint    = setting{"GOOGLE_BASE_URL"}
 	gcsAnonymous   = setting{"GOOGLE_SKIP_SIGNATURE"}
 	gcsEmulator    = setting{"STORAGE_EMULATOR_HOST"}
 
-	gcsSettings = []setting{gcsAccountFile, gcsAccountKey, gcsToken, gcsAnonymous, gcsEmulator}
+	gcsSettings = []setting{gcsAccountFile, gcsAccountKey, gcsToken, gcsEndpoint, gcsAnonymous, gcsEmulator}
 )
 
 // gcsAccount is a service account's key file, with the two fields that official Lance adds for another server.
@@ -47,13 +49,13 @@ func dialGCS(ctx context.Context, bucket string, s settings) (*connection, error
 	if err != nil {
 		return nil, err
 	}
-	endpoint, emulator := account.BaseURL, s.get(gcsEmulator)
+	endpoint, emulator := cmp.Or(s.get(gcsEndpoint), account.BaseURL), s.get(gcsEmulator)
 	if emulator != "" {
 		if endpoint = emulator; !strings.Contains(emulator, "://") {
 			endpoint = "http://" + emulator
 		}
 	} else if endpoint != "" {
-		if err := s.checkEndpoint("the service account's gcs_base_url", endpoint); err != nil {
+		if err := s.checkEndpoint("GOOGLE_BASE_URL, or the service account's gcs_base_url,", endpoint); err != nil {
 			return nil, err
 		}
 	}

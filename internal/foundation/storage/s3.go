@@ -37,13 +37,22 @@ var (
 	s3VirtualHosted = setting{"AWS_VIRTUAL_HOSTED_STYLE_REQUEST"}
 	s3Encryption    = setting{"AWS_SERVER_SIDE_ENCRYPTION"}
 	s3KMSKey        = setting{"AWS_SSE_KMS_KEY_ID"}
+	s3BucketKey     = setting{"AWS_SSE_BUCKET_KEY_ENABLED"}
+	s3CustomerKey   = setting{"AWS_SSE_CUSTOMER_KEY_BASE64"}
+	s3RequestPayer  = setting{"AWS_REQUEST_PAYER"}
+	s3Checksum      = setting{"AWS_CHECKSUM_ALGORITHM"}
 
 	s3Settings = []setting{
 		s3Endpoint, s3Region, s3KeyID, s3Secret, s3Token, s3Profile, s3Anonymous, s3VirtualHosted, s3Encryption, s3KMSKey,
+		s3BucketKey, s3CustomerKey, s3RequestPayer, s3Checksum,
 	}
 )
 
-const s3FallbackRegion = "us-east-1"
+const (
+	s3FallbackRegion = "us-east-1"
+	// renewalMargin is how long before their end credentials are renewed, so that none expire on a request's way.
+	renewalMargin = time.Minute
+)
 
 func dialS3(ctx context.Context, bucket string, s settings) (*connection, error) {
 	options, err := s3Options(ctx, bucket, s)
@@ -62,9 +71,9 @@ func dialS3(ctx context.Context, bucket string, s settings) (*connection, error)
 	if err != nil {
 		return nil, err
 	}
-	uploader := s3Uploader{
-		client: client, bucket: &bucket, copyPartBytes: s3CopyPartBytes,
-		encryption: types.ServerSideEncryption(s.get(s3Encryption)),
+	uploader := s3Uploader{client: client, bucket: &bucket, copyPartBytes: s3CopyPartBytes}
+	if encryption := s.get(s3Encryption); encryption != customerEncryption {
+		uploader.encryption = types.ServerSideEncryption(encryption)
 	}
 	if key := s.get(s3KMSKey); key != "" {
 		uploader.kmsKey = &key
@@ -96,11 +105,18 @@ func s3Options(ctx context.Context, bucket string, s settings) (s3.Options, erro
 		options.BaseEndpoint = &endpoint
 	}
 	// Many S3-compatible servers lack the checksums that the SDK would add unasked.
-	if s.environment["AWS_REQUEST_CHECKSUM_CALCULATION"] == "" {
+	if s.get(s3Checksum) != "" {
+		options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenSupported
+	} else if s.environment["AWS_REQUEST_CHECKSUM_CALCULATION"] == "" {
 		options.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 	}
 	options.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 	options.ContinueHeaderThresholdBytes = -1 // saves a round trip for each part
+	headers, err := s3HeadersOf(s)
+	if err != nil {
+		return s3.Options{}, err
+	}
+	options.APIOptions = append(options.APIOptions, headers.register)
 	return options, requireCredentials(ctx, options.Credentials, s)
 }
 
@@ -113,6 +129,7 @@ func loadAWSConfig(ctx context.Context, s settings) (aws.Config, error) {
 		config.WithRegion(s.get(s3Region)),
 		config.WithDefaultRegion(s3FallbackRegion),
 		config.WithSharedConfigProfile(s.options[s3Profile[0]]),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = max(o.ExpiryWindow, renewalMargin) }),
 		config.WithLogger(logging.Nop{}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tuneTransport)),
 	}

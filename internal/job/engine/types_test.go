@@ -128,3 +128,13 @@ func TestSyncReadsAgainWhenTextOptionsChange(t *testing.T) {
 	c.run(stageOf("'uri': '~/in', 'types': {'zip': 'string'}, 'csv': {'null_values': ['94107']}", "'sync'"), "files +0 ~1 -0 =0, rows +1 ~0 -1 =0")
 	c.requireRows("file=in/a.csv id=1")
 }
+
+func TestACopyOfAComputedColumnIsPlain(t *testing.T) {
+	c := newChanging(t)
+	c.official("create", nil, "{'id': 1, 'n': 2}")
+	c.do("add_computed_column", "name", "doubled", "sql", "n * 2")
+	c.job("'read': {'uri': '~/t.lance'}, 'write': {'uri': '~/copy.lance'}").run()
+	c.uri = c.path("copy.lance")
+	c.official("append", nil, "{'id': 2, 'n': 3, 'doubled': 7}")
+	c.requireRows("doubled=4 id=1 n=2", "doubled=7 id=2 n=3")
+}

@@ -63,7 +63,7 @@ func DraftStage(ctx context.Context, request kind.Request, writes Writes) (_ *ki
 	if err != nil || d.Rows == nil && (result.Preview.Waits || awaited) || awaited && before == nil {
 		return result, err
 	}
-	incoming, err := afterAssets(write, d.Rows)
+	incoming, err := afterAssets(write, withoutFormulas(d.Rows))
 	if err == nil {
 		incoming, err = afterBlobs(write, incoming)
 	}

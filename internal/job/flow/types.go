@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -72,4 +73,32 @@ func WithTypesOf(incoming, stored *arrow.Schema) *arrow.Schema {
 		return stored
 	}
 	return arrow.NewSchema(fields, new(stored.Metadata()))
+}
+
+// withoutFormulas makes plain columns of LanceDB's computed ones. A copy holds values, and LanceDB would refuse
+// to write a column that is still declared as computed, from inputs that the copy may lack.
+func withoutFormulas(rows *arrow.Schema) *arrow.Schema {
+	if rows == nil {
+		return nil
+	}
+	isPlain := true
+	strip := func(metadata arrow.Metadata) arrow.Metadata {
+		var keys, values []string
+		for i, key := range metadata.Keys() {
+			if name, _, _ := strings.Cut(key, "."); name == "computed_column" || name == "computed_refresh" || key == "lancedb::function_bindings" {
+				isPlain = false
+			} else {
+				keys, values = append(keys, key), append(values, metadata.Values()[i])
+			}
+		}
+		return arrow.NewMetadata(keys, values)
+	}
+	fields, metadata := rows.Fields(), strip(rows.Metadata())
+	for i := range fields {
+		fields[i].Metadata = strip(fields[i].Metadata)
+	}
+	if isPlain {
+		return rows
+	}
+	return arrow.NewSchema(fields, &metadata)
 }

@@ -25,6 +25,10 @@ const operations = {
   update: (t, r) => t.update(r.where, Object.entries(r.values)),
   upsert: (t, r) => t.mergeInsert([r.on]).whenMatchedUpdateAll().whenNotMatchedInsertAll().execute(readFileSync(r.data)),
   add_column: (t, r) => t.addColumns([{ name: r.name, valueSql: r.sql }]),
+  add_computed_column: async (t, r) => {
+    await t.addColumns({ computed: [{ name: r.name, valueSql: r.sql }] });
+    return t.refreshColumn(r.name);
+  },
   add_null_columns: (t, r) => t.addColumnsWithSchema(readFileSync(r.data)),
   drop_column: (t, r) => t.dropColumns([r.name]),
   rename_column: (t, r) => t.alterColumns([{ path: r.name, rename: r.to }]),

@@ -62,6 +62,7 @@ func (q *query) newCursor(ctx context.Context, file *opened, options cursorOptio
 		Fields: stored(q.output, c.constants.partition), Spans: options.spans,
 		IsKnown: q.schema.HasField, Exhaustive: q.Columns == nil, Declared: options.declared, Bases: q.bases, Warn: options.warn,
 		BatchRows: q.BatchSize, Limit: options.limit, BatchBytes: options.BatchBytes, ReadAheadBytes: options.ReadAheadBytes, Allocator: c.mem,
+		OpenBytes: 3 * options.ReadAheadBytes,
 	}
 	c.rounds = func(column string) bool { return options.declared || q.bases[column].IsFixed() }
 	if options.RowAddress {

@@ -47,6 +47,7 @@ type origin struct {
 	locator  discover.Locator
 	declared *arrow.Schema
 	text     format.Text
+	recent   *recentFiles  // nil unless several shards may read one file
 	table    *format.Table // nil for files
 }
 
@@ -108,7 +109,7 @@ func (o origin) open(ctx context.Context, in input) (*opened, error) {
 			break
 		}
 		f.bytes = &watchedReader{Reader: reader}
-		f.File, err = decoders[o.format].open(format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, Text: o.text, IsLocal: o.locator.IsLocal(in.URI)})
+		f.File, err = decoders[o.format].open(format.Input{ReaderAt: f.bytes, Size: in.Size, Name: in.URI, Declared: o.declared, Text: o.text, Earlier: o.recent.find(in), IsLocal: o.locator.IsLocal(in.URI)})
 	}
 	if err != nil {
 		defer f.close()
@@ -155,7 +156,7 @@ func (f *opened) explain(ctx context.Context, err error) error {
 	if f.bytes != nil {
 		if failed := f.bytes.failed.Load(); failed != nil {
 			err = *failed
-		} else {
+		} else if !errors.As(err, new(format.ScratchError)) {
 			err = failure.BadInput.Wrap(err)
 		}
 	}

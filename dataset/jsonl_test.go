@@ -236,6 +236,7 @@ func TestKeysThatAreDataAreRefused(t *testing.T) {
 	j.open.Types = schemaOf(t, "m: map<string, int64>").Fields()
 	require.EqualValues(t, 10_000, j.stream(t).NumRows())
 
+	job{uri: writeFiles(t, "a.jsonl", lines(nested, 0, 1001))}.warns(t, `"m" has 1001 different keys`)
 	job{uri: writeFiles(t, "a.jsonl", lines(nested, 0, 5000), "b.jsonl", lines(nested, 5000, 10_000))}.fails(t, failure.BadInput, "b.jsonl, with the files before it")
 	j = job{uri: writeFiles(t, "a.jsonl", lines(`{"id":1,"u%d":1}`, 0, 10_000))}
 	j.fails(t, failure.BadInput, "list the columns to read")

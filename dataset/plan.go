@@ -47,6 +47,14 @@ type Plan struct {
 	// witnesses has, for each column, the first file that gave it its type.
 	witnesses map[string]string
 	survivors []member
+	// LargestBatch is the largest record batch of an Arrow IPC file, which is read whole. A plan from JSON does not know.
+	LargestBatch StoredBatch `json:"-"`
+}
+
+// StoredBatch is the size of a record batch, and its file.
+type StoredBatch struct {
+	URI   string
+	Bytes int64
 }
 
 // Warnings tells of types that may surprise. A plan from JSON does not know.
@@ -130,6 +138,11 @@ func (s *Scanner) shard(ctx context.Context, r *resolved, options ShardOptions) 
 		}
 	}
 	plan := &Plan{Source: newSource(d.origin, p.query, options.IgnoreDeletions), Shards: p.pack(units), witnesses: p.query.witnesses(surveys), survivors: survivors}
+	for _, u := range units {
+		if d.origin.format == IPC && u.Bytes < u.file.Size && u.Bytes > plan.LargestBatch.Bytes { // a stream is one part, and does not say
+			plan.LargestBatch = StoredBatch{u.file.URI, u.Bytes}
+		}
+	}
 	plan.Stats.FragmentsPruned = int64(len(d.members) - len(survivors))
 	for _, ofFile := range stats {
 		plan.Stats.add(ofFile)

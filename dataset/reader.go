@@ -225,6 +225,9 @@ func (r *Reader) readBatch() error {
 // finishPiece checks that the file was not replaced while it was read, which would have mixed two files' rows.
 func (r *Reader) finishPiece() error {
 	err := r.file.verify(r.ctx)
+	if err == nil && r.piece.Bytes < r.piece.Size/2 {
+		r.scan.origin.recent.keep(r.file)
+	}
 	r.closePiece()
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -130,7 +130,8 @@ type ReadOptions struct {
 	// RowAddress appends the uint64 column __source_row_id, with each row's address in a Lance dataset.
 	RowAddress bool
 	// BatchBytes and ReadAheadBytes lower, and never raise, the size of a batch and what is fetched before
-	// it is needed. Zero keeps the format's own choice.
+	// it is needed. Zero keeps the format's own choice. Parquet columns whose open pages would take more than
+	// three times ReadAheadBytes pass through a temporary file.
 	BatchBytes, ReadAheadBytes int64
 	Allocator                  memory.Allocator
 }
@@ -177,6 +178,9 @@ func (s *Source) open(ctx context.Context) (origin, error) {
 			return origin{}, err
 		}
 		s.origin.table = table
+	}
+	if s.origin.recent == nil {
+		s.origin.recent = &recentFiles{}
 	}
 	return s.origin, nil
 }

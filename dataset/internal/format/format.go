@@ -35,7 +35,9 @@ type Input struct {
 	Name     string
 	IsLocal  bool
 	Declared *arrow.Schema // nil unless the user gave a schema
-	Text     Text
+	// Earlier, if set, is the same state of the file as it was opened before, whose metadata need not be read again.
+	Earlier File
+	Text    Text
 }
 
 // Span is a half-open range in a format's own unit: row groups, record batches, rows or bytes.
@@ -87,7 +89,9 @@ type Request struct {
 	Limit     int64 // no more rows than this will be used; 0 for all
 	// Ceilings that lower the format's own choice; 0 for none.
 	BatchBytes, ReadAheadBytes int64
-	Allocator                  memory.Allocator
+	// OpenBytes, unless 0, is the most to hold of all columns' pages at once.
+	OpenBytes int64
+	Allocator memory.Allocator
 }
 
 // Filter selects rows. Eval gets at least those of Fields that the file has, and its caller releases the mask.

@@ -97,6 +97,7 @@ type ipcBatches struct {
 	pending    arrow.RecordBatch // the rest of a large stored batch
 	sliceRows  int64
 	views      viewCounts
+	trimmer    arrowx.DictionaryTrimmer
 
 	file      *ipc.FileReader
 	blocks    []block
@@ -108,7 +109,7 @@ type ipcBatches struct {
 
 func (f ipcFile) open(spans []Span, mem memory.Allocator) (_ *ipcBatches, err error) {
 	defer recoverDamage(&err)
-	b, section := &ipcBatches{in: f.in, views: viewCounts{}}, io.NewSectionReader(f.in, 0, f.in.Size)
+	b, section := &ipcBatches{in: f.in, views: viewCounts{}, trimmer: arrowx.DictionaryTrimmer{Allocator: mem}}, io.NewSectionReader(f.in, 0, f.in.Size)
 	options := []ipc.Option{
 		ipc.WithAllocator(boundedAllocator{mem, f.in.Size}), ipc.WithEnsureNativeEndian(true),
 		ipc.WithBodySizeLimit(f.in.Size), ipc.WithMetadataSizeLimit(min(f.in.Size, maxMetadataBytes)),
@@ -143,7 +144,11 @@ func (b *ipcBatches) Next() (_ arrow.RecordBatch, err error) {
 			return nil, err
 		}
 		defer stored.Release()
-		b.pending = project(stored, b.columns)
+		projected := project(stored, b.columns)
+		defer projected.Release()
+		if b.pending, err = b.trimmer.Trim(projected); err != nil {
+			return nil, err
+		}
 		// Offsets and indices come straight from the file, and whoever uses them trusts them.
 		if err := arrowx.ValidateDecoded(b.pending); err != nil {
 			return nil, err

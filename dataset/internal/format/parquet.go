@@ -10,6 +10,7 @@ import (
 // About what the Parquet reader chooses by itself, which a request can only lower.
 const (
 	parquetBatchBytes, parquetBatchBytesForRows = 8 << 20, 128 << 20
+	parquetBandedBatchBytes                     = 32 << 20
 	parquetReadAheadBytes                       = 64 << 20
 )
 
@@ -21,6 +22,9 @@ type parquetFile struct {
 
 // OpenParquet reads a Parquet file's footer.
 func OpenParquet(in Input) (File, error) {
+	if earlier, ok := in.Earlier.(parquetFile); ok {
+		return parquetFile{earlier.WithSource(in.ReaderAt), in.IsLocal}, nil
+	}
 	file, err := parquet.Open(in.ReaderAt, in.Size, in.Name)
 	if err != nil {
 		return nil, blameGzip(in, err)
@@ -43,10 +47,17 @@ func (f parquetFile) Read(ctx context.Context, request Request) (Batches, error)
 	if err := request.check(f.Schema()); err != nil {
 		return nil, err
 	}
-	groups, err := indices(request.Spans, len(f.RowGroups()))
+	groups, err := indices(request.Spans, f.NumRowGroups())
 	if err != nil {
 		return nil, err
 	}
+	if bands := f.bands(request, groups); len(bands) > 1 {
+		return Filtered(&banded{ctx: ctx, file: f, request: request, bands: bands, groups: groups}, request), nil
+	}
+	return f.read(ctx, request, groups)
+}
+
+func (f parquetFile) read(ctx context.Context, request Request, groups []int) (Batches, error) {
 	own := parquet.Request{
 		Columns: present(f.Schema(), request.Fields), RowGroups: groups,
 		BatchRows: request.RowsPerBatch(0), Allocator: request.Allocator,

@@ -149,6 +149,49 @@ func (f *File) RowGroups() []RowGroup {
 	return groups
 }
 
+// NumRowGroups returns how many there are.
+func (f *File) NumRowGroups() int { return len(f.footer.RowGroups) }
+
+// WithSource returns the same file, read through another reader. That saves parsing its footer again.
+func (f *File) WithSource(r io.ReaderAt) *File {
+	other := *f
+	other.source = r
+	return &other
+}
+
+// OpenBytes estimates the memory that a column holds while any of these row groups is read, however small the batches:
+// for each leaf a dictionary and a page and, unless the file is local, what has been fetched.
+func (f *File) OpenBytes(column string, groups []int, isLocal bool) (total int64) {
+	const usualPageBytes, leafBytes = 1 << 20, 16 << 10
+	for _, leaf := range f.columns[f.schema.FieldIndices(column)[0]].leaves {
+		var most int64
+		for _, group := range groups {
+			chunk := &f.footer.RowGroups[group].Chunks[leaf.index]
+			held := int64(usualPageBytes)
+			if chunk.DictionaryOffset > 0 && chunk.DictionaryOffset < chunk.DataOffset && chunk.Bytes > 0 {
+				held += int64(float64(min(chunk.DataOffset-chunk.DictionaryOffset, chunk.Bytes)) / float64(chunk.Bytes) * float64(chunk.UncompressedBytes))
+			}
+			if held = min(held, chunk.UncompressedBytes); !isLocal {
+				held += 2 * min(chunk.Bytes, minRequestBytes)
+			}
+			most = max(most, held)
+		}
+		total += most + leafBytes
+	}
+	return total
+}
+
+// RowBytes estimates the decoded size of a column in one row of a row group.
+func (f *File) RowBytes(column string, group int) int64 {
+	field, rows := f.columns[f.schema.FieldIndices(column)[0]], f.footer.RowGroups[group].Rows
+	var total int64
+	for _, leaf := range field.leaves {
+		chunk := &f.footer.RowGroups[group].Chunks[leaf.index]
+		total += max(chunk.UncompressedBytes, chunk.Entries*int64(physicalWidth(leaf.element)))
+	}
+	return max(total/max(rows, 1), int64(slotBytes(field.field.Type)))
+}
+
 // WithDeclared returns the file with each INT96 column in the unit that declared gives it, rather
 // than in nanoseconds, which reach only from the year 1677 to 2262. Nothing else changes.
 func (f *File) WithDeclared(declared *arrow.Schema) *File {

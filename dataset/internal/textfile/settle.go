@@ -16,6 +16,7 @@ import (
 // Settle makes strings of the parts of an inferred column that have no one type, and of those at the paths in asText.
 // A column of only nulls stays so, since a table can give it a type later. It cannot do that for a part of one.
 func Settle(column arrow.Field, asText []string) (_ arrow.DataType, basis format.Basis, warnings []string) {
+	const manyKeys = 1000
 	return rewrite(column.Name, column.Type, func(path string, t arrow.DataType) arrow.DataType {
 		var why string
 		switch object, isObject := t.(*arrow.StructType); {
@@ -23,6 +24,9 @@ func Settle(column arrow.Field, asText []string) (_ arrow.DataType, basis format
 			basis, why = format.Mixed, "no other type holds all the values of %q, so they are read as text"
 		case isObject && object.NumFields() == 0:
 			basis, why = format.Mixed, "%q is always an empty object, so it is read as JSON text"
+		case isObject && object.NumFields() > manyKeys:
+			warnings = append(warnings, fmt.Sprintf("%q has %d different keys, each of which takes room in every row: if they are data, declare a map in types", path, object.NumFields()))
+			return nil
 		case t.ID() == arrow.NULL && path != column.Name:
 			why = "no value shows the type of %q, so it is taken for text"
 		default:

@@ -139,16 +139,7 @@ func (b *dictionaryBuilder) finish(mem memory.Allocator, t *arrow.DictionaryType
 	if bits := magnitudeBits(t.IndexType); bits < 31 && b.entries.rows > 1<<bits {
 		return fmt.Errorf("%d distinct values do not fit %s: %w", b.entries.rows, FormatType(t), ErrOverflow)
 	}
-	switch indices := out.addBuffer(NewDirtyBuffer(mem, len(codes)*width)); width {
-	case 1:
-		convertAll(codes, indices)
-	case 2:
-		convertAll(codes, arrow.GetData[uint16](indices))
-	case 4:
-		convertAll(codes, arrow.GetData[uint32](indices))
-	default:
-		convertAll(codes, arrow.GetData[uint64](indices))
-	}
+	putIndices(out.addBuffer(NewDirtyBuffer(mem, len(codes)*width)), width, codes)
 	sources := make([]arrow.ArrayData, len(b.sources))
 	for i := range sources {
 		if b.sources[i] == nil {
@@ -158,6 +149,19 @@ func (b *dictionaryBuilder) finish(mem memory.Allocator, t *arrow.DictionaryType
 	}
 	out.dictionary, err = gather(mem, t.ValueType, sources, b.entries)
 	return err
+}
+
+func putIndices(out []byte, width int, codes []int32) {
+	switch width {
+	case 1:
+		convertAll(codes, out)
+	case 2:
+		convertAll(codes, arrow.GetData[uint16](out))
+	case 4:
+		convertAll(codes, arrow.GetData[uint32](out))
+	default:
+		convertAll(codes, arrow.GetData[uint64](out))
+	}
 }
 
 func (b *dictionaryBuilder) release() {

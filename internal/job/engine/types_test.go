@@ -138,3 +138,19 @@ func TestACopyOfAComputedColumnIsPlain(t *testing.T) {
 	c.official("append", nil, "{'id': 2, 'n': 3, 'doubled': 7}")
 	c.requireRows("doubled=4 id=1 n=2", "doubled=7 id=2 n=3")
 }
+
+func TestAStageThatCannotKeepItsMemoryBoundIsRefused(t *testing.T) {
+	c := newChanging(t)
+	var names []string
+	for i := range 400 {
+		names = append(names, fmt.Sprint("c", i))
+	}
+	c.put("in/a.csv", strings.Join(names, ","), strings.Repeat("1,", 399)+"1")
+	stage := func(bound string) string {
+		return stageOf("'uri': '~/in'", "'create', 'io': {'upload_concurrency': 1, 'target_batch_bytes': '5MiB', 'max_buffered_bytes': '"+bound+"'}")
+	}
+	_, err := c.job(stage("20MiB")).try()
+	require.ErrorContains(t, err, "400 columns, counting those within others, need write.io.max_buffered_bytes of at least 50MiB")
+	c.job(stage("50MiB")).run()
+	require.Len(t, c.read(nil), 1)
+}

@@ -261,6 +261,9 @@ func divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 		return nil, err
 	}
 	d.Input, d.Rows = arrowx.MarshalSchema(input), d.program.Schema()
+	if err := d.checkMemory(planned.LargestBatch); err != nil {
+		return nil, err
+	}
 	d.warnOfRepeatedContent()
 	return d, d.recordInput()
 }

@@ -26,7 +26,7 @@ const operations = {
   upsert: (t, r) => t.mergeInsert([r.on]).whenMatchedUpdateAll().whenNotMatchedInsertAll().execute(readFileSync(r.data)),
   add_column: (t, r) => t.addColumns([{ name: r.name, valueSql: r.sql }]),
   add_computed_column: async (t, r) => {
-    await t.addColumns({ computed: [{ name: r.name, valueSql: r.sql }] });
+    await t.addComputedColumns([{ name: r.name, valueSql: r.sql }]);
     return t.refreshColumn(r.name);
   },
   add_null_columns: (t, r) => t.addColumnsWithSchema(readFileSync(r.data)),

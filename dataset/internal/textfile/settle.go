@@ -17,7 +17,7 @@ import (
 // A column of only nulls stays so, since a table can give it a type later. It cannot do that for a part of one.
 func Settle(column arrow.Field, asText []string) (_ arrow.DataType, basis format.Basis, warnings []string) {
 	const manyKeys = 1000
-	return rewrite(column.Name, column.Type, func(path string, t arrow.DataType) arrow.DataType {
+	settled := rewrite(column.Name, column.Type, func(path string, t arrow.DataType) arrow.DataType {
 		var why string
 		switch object, isObject := t.(*arrow.StructType); {
 		case t == mixed, !arrow.IsNested(t.ID()) && slices.Contains(asText, path):
@@ -34,7 +34,8 @@ func Settle(column arrow.Field, asText []string) (_ arrow.DataType, basis format
 		}
 		warnings = append(warnings, fmt.Sprintf(why+": types can name another type for the column", path))
 		return arrow.BinaryTypes.String
-	}), basis, warnings
+	})
+	return settled, basis, warnings
 }
 
 // MayParse reports whether JSON whose sample has one type is worth parsing to another. Each value is checked then.

@@ -25,7 +25,9 @@ stages:
     write: {uri: export.lance}
 `)
 	require.EqualValues(t, 12_001, results[0].RowsWritten)
-	cat := func(args ...string) string { return w.lanceflow(append([]string{"cat", "--format", "jsonl"}, args...)...) }
+	cat := func(args ...string) string {
+		return w.lanceflow(append([]string{"cat", "--format", "jsonl"}, args...)...)
+	}
 	for _, source := range []string{"late.lance", "late.jsonl"} {
 		require.Equal(t, `{"m":"late"}`+"\n", cat(w.path(source), "--columns", "m", "--filter", "m IS NOT NULL"))
 	}

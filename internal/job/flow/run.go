@@ -77,6 +77,7 @@ type run struct {
 	saver *saver
 	// isRefused is set if the writer cannot store some rows. They must not be saved: a repaired transform may give others.
 	isRefused bool
+	warnings  []dataset.Warning
 
 	mu   sync.Mutex // the saver's timer reports too
 	beat protocol.Heartbeat
@@ -105,6 +106,7 @@ func (p *Plan) RunShard(ctx context.Context, shard *Shard, attempt kind.Attempt,
 	}
 	if err == nil {
 		receipt.Report, err = r.transform(ctx, writer)
+		receipt.Warnings = r.warnings
 	}
 	if err == nil {
 		err = r.wrote(writer.Finish(&receipt.Output))
@@ -129,6 +131,7 @@ func (r *run) transform(ctx context.Context, writer Writer) (steps.Report, error
 		return steps.Report{}, err
 	}
 	defer reader.Close()
+	defer func() { r.warnings = reader.Warnings() }()
 
 	in := &input{Reader: reader, withheld: r.Withheld, saw: func(batch arrow.RecordBatch) {
 		if r.Saw != nil {

@@ -91,7 +91,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def use_of_limit(bench: Bench, case: Case) -> tuple[float, float, float, float]:
-    """Return the share of the allowance that was used between the first and last request, that of the whole run, the refusals and the CPU."""
+    """Return the share of the allowance used while calling, that of the whole run, the refusals and the CPU."""
     rows = max(round(case.rows_per_minute * bench.scale / 2), 64)
     source, target = bench.scratch / "texts.jsonl", bench.scratch / "answers.lance"
     with source.open("w") as file:

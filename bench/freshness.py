@@ -62,9 +62,11 @@ class Month:
 
     def run(self) -> tuple[int, int]:
         """Return the rows that the model has been given so far, and the least possible."""
-        sync = {"read": {"uri": self.folder}, "write": {"uri": self.uri, "mode": "sync", "params": {"data_storage_version": "2.1"}}}
+        params = {"data_storage_version": "2.1"}
+        sync = {"read": {"uri": self.folder}, "write": {"uri": self.uri, "mode": "sync", "params": params}}
         call = {"transform": "model", "inputs": ["text"], "outputs": [{"name": "checksum", "type": "int64"}]}
-        embed = {"read": {"uri": self.uri}, "steps": [{"map": call}], "write": {"uri": self.uri, "columns": ["checksum"], "mode": REFRESH}}
+        write = {"uri": self.uri, "columns": ["checksum"], "mode": REFRESH}
+        embed = {"read": {"uri": self.uri}, "steps": [{"map": call}], "write": write}
         self.bench.run_stage(sync, embed, transforms={"model": {"command": script("model.py", self.calls)}})
         self.met.update(*self.documents.values())
         return sum(map(int, self.calls.read_text().split())), len(self.met)
@@ -102,7 +104,8 @@ class Texts:
 
     def compute(self, mode: object, rows: int, column: str = "length") -> Cost:
         steps = [{"with_columns": [f"length(text) AS {column}"]}]
-        cost = self.bench.run_stage({"read": {"uri": self.uri}, "steps": steps, "write": {"uri": self.uri, "columns": [column], "mode": mode}})
+        write = {"uri": self.uri, "columns": [column], "mode": mode}
+        cost = self.bench.run_stage({"read": {"uri": self.uri}, "steps": steps, "write": write})
         if (written := self.bench.last_result()["rows_written"]) != rows:
             raise SystemExit(f"{written} rows were written, and not {rows}")
         return cost

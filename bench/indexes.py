@@ -54,5 +54,6 @@ class Build:
 
     def search(self, side: str, vectors: Vectors) -> tuple[float, float]:
         """Return recall at 10, and a query's CPU in milliseconds, through a side's last index."""
-        found = json.loads(measure(lancedb("search", self.target(side), json.dumps(self.index), vectors.queries, str(vectors.dims)))[1])
+        command = lancedb("search", self.target(side), json.dumps(self.index), vectors.queries, str(vectors.dims))
+        found = json.loads(measure(command)[1])
         return found["recall"], found["milliseconds"]

@@ -150,7 +150,8 @@ def sync(bench: Bench, options: Options) -> None:
 
 def month(bench: Bench, _: Options) -> None:
     counts = Month(bench).counts().items()
-    table("Period | Rows given to the model | Least possible | Ratio", ((name, f"{a:,}", f"{b:,}", f"{a / b:.3f}") for name, (a, b) in counts))
+    rows = ((name, f"{a:,}", f"{b:,}", f"{a / b:.3f}") for name, (a, b) in counts)
+    table("Period | Rows given to the model | Least possible | Ratio", rows)
 
 
 def refresh(bench: Bench, options: Options) -> None:
@@ -205,7 +206,8 @@ def s3(bench: Bench, options: Options) -> None:
 SUITES = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
-        compare, growth, reads, transform, shard, changes, change_growth, sync, month, refresh, files, endpoint, indexes, index_growth, s3
+        compare, growth, reads, transform, shard, changes, change_growth, sync, month, refresh,
+        files, endpoint, indexes, index_growth, s3
     )
 }
 

@@ -35,7 +35,8 @@ stages:
 	require.Contains(t, printed, "1 row in, 1 to delete")
 	require.Contains(t, printed, `\u001b[2Jone`)
 	require.NotContains(t, printed, "\x1b")
-	require.Contains(t, printed[strings.Index(printed, "Stage export"):], "doubled", "a narrow screen hides no column")
+	_, exported, _ := strings.Cut(printed, "Stage export")
+	require.Contains(t, exported, "doubled", "a narrow screen hides no column")
 	require.Equal(t, []string{w.path("in"), w.path("pipeline.yaml"), w.path("seen")}, w.glob("*"))
 
 	// With all the rows, the last stage shows what a run writes.

@@ -72,7 +72,8 @@ func choose(files []File, format string, uris string) (Result, error) {
 			}
 		}
 		return Result{Format: format, Files: files}, nil
-	} else if format == "" {
+	}
+	if format == "" {
 		var err error
 		if format, err = guessFormat(files, uris); err != nil {
 			return Result{}, err

@@ -110,7 +110,8 @@ func (a *archive) skipPadding() (isMore bool, _ error) {
 		b, err := a.stream.ReadByte()
 		if err == io.EOF { //nolint:errorlint // a wrapped one is a failed read
 			return false, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return false, err
 		} else if b != 0 {
 			return true, a.stream.UnreadByte()

@@ -216,7 +216,9 @@ func (w *world) repair() {
 	for _, id := range w.bad {
 		w.do("delete", "where", fmt.Sprint("id = ", id))
 	}
-	require.True(w.t, w.run(w.runner()) || w.run(w.runner()), "two runs did not finish the job")
+	if !w.run(w.runner()) {
+		require.True(w.t, w.run(w.runner()), "two runs did not finish the job")
+	}
 }
 
 // run checks what a run reports against what it did.

@@ -23,9 +23,10 @@ func TestBrokenStageDoesNotStopTheIngest(t *testing.T) {
 	var want []string
 	for id := range 4 {
 		c.put(fmt.Sprintf("in/%d.jsonl", id), fmt.Sprintf("{'id': %d}", id))
-		if id == 2 {
+		switch id {
+		case 2:
 			c.remove("bad") // now it fails its checks
-		} else if id == 3 {
+		case 3:
 			stages[0] = syncStage("'name': 'renamed'")
 		}
 		_, err := c.job(stages...).try()

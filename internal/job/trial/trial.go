@@ -136,16 +136,16 @@ func (s *sample) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	switch s.Result.Rows = s.output; s.Stage.Write.Mode.Kind {
+	switch s.Rows = s.output; s.Stage.Write.Mode.Kind {
 	case pipeline.ModeDelete:
-		s.Result.Rows = withoutAddresses(s.output)
+		s.Rows = withoutAddresses(s.output)
 	case pipeline.ModeAddColumns:
 		if omitted := s.RowsRead - s.output.NumRows(); omitted > 0 && s.Stage.Write.Mode.AddColumns == nil {
 			s.warn("the steps omit %d of these rows, which fails a run; mode: {add_columns: {}} allows it", omitted)
 		}
 		var used arrow.RecordBatch
 		if used, err = arrowx.TakeBatch(nil, withoutAddresses(s.input), placesIn(addressesOf(s.input), addressesOf(s.output))); err == nil {
-			s.Result.Rows = arrowx.Beside(without(used, s.output.Schema()), withoutAddresses(s.output))
+			s.Rows = arrowx.Beside(without(used, s.output.Schema()), withoutAddresses(s.output))
 		}
 	case pipeline.ModeMerge:
 		_, err = s.keys(s.output.Schema())

@@ -103,7 +103,7 @@ func (w *Writer) checkNesting(l layer, above []layer) error {
 	case id == arrow.STRUCT && len(l.field.Children) == 0:
 		return errors.New("a struct needs at least one field")
 	case l.field.IsBlobV2() && w.version < schema.V2_2:
-		return fmt.Errorf("Blob V2 needs Lance file version 2.2, not %s", w.version)
+		return fmt.Errorf("a Blob V2 column needs Lance file version 2.2, not %s", w.version)
 	case l.field.IsBlob() && !l.field.IsBlobV2() && w.version >= schema.V2_2:
 		// Official Lance would append Blob V2 values to such a column, and then fail to read them.
 		return errors.New("a classic blob (lance-encoding:blob) needs Lance file version 2.0 or 2.1, because 2.2 has only Blob V2")

@@ -47,7 +47,8 @@ func (c *cleanup) readJournals(ctx context.Context) error {
 			continue
 		} else if err != nil {
 			return err
-		} else if json.Unmarshal(data, &j) != nil || j.Format != journalFormat {
+		}
+		if json.Unmarshal(data, &j) != nil || j.Format != journalFormat {
 			return failure.Unsupported.Errorf("this lanceflow cannot read %s: upgrade it", c.table.Store.URI(info.Key))
 		}
 		for _, key := range j.Files {

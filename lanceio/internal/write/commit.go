@@ -169,10 +169,11 @@ func (c *commit) checkStored(ctx context.Context) error {
 		info, err := dir.Stat(ctx, file.Name)
 		if errors.Is(err, fs.ErrNotExist) {
 			return failure.MissingCoverage.Errorf("the data file %s is gone", dir.URI(file.Name))
-		} else if err == nil && info.Size != file.Size {
-			return failure.MissingCoverage.Errorf("the data file %s has %d bytes, not the %d that were written", dir.URI(file.Name), info.Size, file.Size)
 		} else if err != nil {
 			return err
+		}
+		if info.Size != file.Size {
+			return failure.MissingCoverage.Errorf("the data file %s has %d bytes, not the %d that were written", dir.URI(file.Name), info.Size, file.Size)
 		}
 		missing, err := blobs.MissingSidecars(ctx, dir, file.Name, file.Sidecars, file.SidecarBytes)
 		if missing != "" {

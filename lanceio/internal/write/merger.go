@@ -82,13 +82,13 @@ func (p *Plan) NewMerger(ctx context.Context, prefix string, key []string, optio
 	whole.Fields = append(whole.Fields, added.Fields...)
 	// Narrow columns come first, so that the wide ones are read only for rows that may still be equal.
 	for _, column := range p.schema.Fields {
-		if _, isNarrow := column.Type.(arrow.FixedWidthDataType); slices.Contains(key, column.Name) {
-			continue
-		} else if column.IsBlob() && column.ID < p.FirstNewField {
+		switch _, isNarrow := column.Type.(arrow.FixedWidthDataType); {
+		case slices.Contains(key, column.Name):
+		case column.IsBlob() && column.ID < p.FirstNewField:
 			m.blobs = append(m.blobs, column)
-		} else if isNarrow {
+		case isNarrow:
 			m.compared[0] = append(m.compared[0], column)
-		} else {
+		default:
 			m.compared[1] = append(m.compared[1], column)
 		}
 	}
@@ -322,7 +322,7 @@ func (m *Merger) Close() (_ Merged, err error) {
 		updated[i].RowIDs, updated[i].CreatedAt = manifest.EncodeRowIDs(m.ids[:rows]), manifest.EncodeVersions(m.births[:rows])
 		m.ids, m.births = m.ids[rows:], m.births[rows:]
 	}
-	m.merged.Files = append(updated, inserted...)
+	m.merged.Files = slices.Concat(updated, inserted)
 	return m.merged, nil
 }
 

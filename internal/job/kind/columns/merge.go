@@ -92,7 +92,8 @@ func (m *merger) around(w flow.Writer) flow.Writer {
 
 func (m *merger) Write(batch arrow.RecordBatch) error {
 	addresses := columnfile.Addresses(batch)
-	for start, end := 0, 0; start < len(addresses); start = end {
+	var end int
+	for start := 0; start < len(addresses); start = end {
 		if err := m.writeBelow(addresses[start]); err != nil {
 			return err
 		}

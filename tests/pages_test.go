@@ -120,6 +120,14 @@ func TestPageDocuments(t *testing.T) {
 	w.follow("docs/documents.md")
 }
 
+func TestPageHourly(t *testing.T) {
+	t.Parallel()
+	w := newReader(t, testenv.Tool(t, "python3"))
+	// A tick of the clock would add a run that the page does not show.
+	w.follow("docs/hourly.md", "every 1h", "every 36500d")
+	require.EqualValues(t, 24_800, official(t, w.path("events.lance")).NumRows())
+}
+
 func TestPageGPUWithAStandInModel(t *testing.T) {
 	t.Parallel()
 	w := newReader(t, testenv.Tool(t, "python3"))

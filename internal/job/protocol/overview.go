@@ -92,10 +92,15 @@ func Counts(result pipeline.StageResult) []Count {
 	}
 }
 
+var singular = strings.NewReplacer("tokens", "token", "fragments", "fragment", "versions", "version")
+
 // Changes spells the counts that are not 0.
 func Changes(result pipeline.StageResult) string {
 	var parts []string
 	for _, count := range Counts(result) {
+		if count.N == 1 {
+			count.Words = singular.Replace(count.Words)
+		}
 		if count.N > 0 {
 			parts = append(parts, humanize.Comma(count.N)+" "+count.Words)
 		}

@@ -5,7 +5,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
+	"github.com/lanceflow/lanceflow/pipeline"
 )
 
 func TestOptimize(t *testing.T) {
@@ -59,4 +62,31 @@ func TestGCOfAnAbandonedCreate(t *testing.T) {
 	require.Contains(t, w.lanceflow("inspect", "db/new.lance"), "Unfinished jobs")
 	w.lanceflow("gc", "db/new.lance", "--older-than", "0s")
 	require.NotContains(t, w.lanceflow("inspect", "db/new.lance"), "Unfinished jobs")
+}
+
+func TestOptimizeDuringABackfillOnS3(t *testing.T) {
+	server := s3test.Start(t)
+	server.Setenv(t)
+	w, bucket := newWorkspace(t), server.Bucket(t)
+	uri := bucket + "/data.lance"
+	w.writeParquet("in", 6, 600)
+	w.run(oneStage("read: {uri: in, target_shard_bytes: 1}, write: {uri: " + uri + "}"))
+	job := probeTransform(t) + oneStage("read: {uri: "+uri+"}, "+probeStep("batch_size: 100")+", write: {uri: "+uri+", columns: [doubled], mode: add_columns}")
+	w.hold(2000)
+	run := w.startRun(job)
+	w.awaitHeld(run)
+	require.Contains(t, w.lanceflow("optimize", uri, "--older-than", "0s"), "6 fragments into 1")
+	w.release()
+	require.GreaterOrEqual(t, decode[pipeline.Result](run).Stages[0].RowsReused, int64(2400))
+	w.requireSeenOnce(3600)
+	require.Contains(t, w.lanceflow("optimize", uri, "--older-than", "0s"), "2 versions removed")
+	requireColumn(t, official(t, uri), "doubled", doubled)
+
+	w.fails(oneStage(`read: {uri: in}, steps: [{with_columns: ["CAST(text AS int64) AS n"]}], write: {uri: ` + bucket + "/new.lance}"))
+	require.Contains(t, w.lanceflow("gc", bucket+"/new.lance", "--older-than", "0s"), "nothing was ever published")
+	store, err := storage.Open(t.Context(), bucket)
+	require.NoError(t, err)
+	left, err := storage.Walk(t.Context(), store, "new.lance")
+	require.NoError(t, err)
+	require.Empty(t, left)
 }

@@ -31,7 +31,7 @@ func TestJobsOfReleasesGoOn(t *testing.T) {
 		{name: "two-stages", id: "job", state: "failed", goesOn: resumesSecondStage},
 		{name: "backfill", id: "job", state: "failed", goesOn: resumesBackfill},
 		{name: "unconfirmed", id: "job", state: "failed", goesOn: appendsNothingMore},
-		{name: "completed", id: "2026-01-01", state: "completed", goesOn: appendsNothingMore},
+		{name: "completed", id: "2026-01-01", state: "completed", goesOn: outlivesItsRecords},
 		{name: "unreported", id: "job", state: "interrupted", goesOn: appendsNothingMore, needsState: true},
 		{name: "unfinished-set", id: "job", state: "cancelled", goesOn: resumesSet},
 		{name: "completed-set", id: "job", state: "completed", goesOn: extendsSet},
@@ -121,6 +121,13 @@ func appendsNothingMore(t *testing.T, s *snapshot) {
 	require.Empty(t, s.seen())
 	require.EqualValues(t, 2, latestVersion(t, s.uri("out.lance")))
 	arrowtest.RequireSame(t, rowsTable(-5, 30), official(t, s.uri("out.lance")))
+}
+
+func outlivesItsRecords(t *testing.T, s *snapshot) {
+	appendsNothingMore(t, s)
+	require.Contains(t, s.lanceflow("gc", s.uri("out.lance"), "--older-than", "0s"), "records of old jobs")
+	require.Empty(t, s.keys("/stages/"))
+	appendsNothingMore(t, s)
 }
 
 func resumesSet(t *testing.T, s *snapshot) {

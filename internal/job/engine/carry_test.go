@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/transform"
 )
 
@@ -21,13 +22,13 @@ func (l *liveTable) maintain() {
 }
 
 // shuffle commits a Rewrite that joins all fragments, with the rows in another order.
-func (l *liveTable) shuffle() {
+func (l *liveTable) shuffle(rowsPerFragment int) {
 	l.pylance(`import random
 from lance.fragment import write_fragments
 rows = ds.to_table()
 order = random.Random(1).sample(range(len(rows)), len(rows))
 old = [fragment.metadata for fragment in ds.get_fragments()]
-new = write_fragments(rows.take(order), ds, max_rows_per_file=70)
+new = write_fragments(rows.take(order), ds, max_rows_per_file=` + fmt.Sprint(rowsPerFragment) + `)
 rewrite = lance.LanceOperation.Rewrite([lance.LanceOperation.RewriteGroup(old, new)], [])
 lance.LanceDataset.commit(ds.uri, rewrite, read_version=ds.version)`)
 }
@@ -49,6 +50,23 @@ func TestBackfillOf3600RowsComputes3600(t *testing.T) {
 	}
 }
 
+// The key files are too many for one task, the results for one window, and their order is lost.
+func TestCarryingInSeveralTasks(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	l := newLiveTable(t, slices.Repeat([]int{2000}, 10)...)
+	job := backfill{read: "'target_shard_rows': 50"}
+	l.runner(job).upToCommit()
+	l.shuffle(15000)
+	l.forget()
+	job.read = ""
+	r := l.runner(job)
+	require.Equal(t, []int{4, 1, 2}, r.open().First.Phases()[:3])
+	r.finish(1, nil)
+	require.Equal(t, "0-19999", l.takeComputed())
+	l.requireTwiceBelow(l.end)
+}
+
 func TestResultsFollowRowsThatAreReordered(t *testing.T) {
 	t.Parallel()
 	for _, read := range shardings {
@@ -57,7 +75,7 @@ func TestResultsFollowRowsThatAreReordered(t *testing.T) {
 			l.update("id BETWEEN 40 AND 59")
 			l.do("delete", "where", "id % 7 = 0")
 			l.append(10)
-			l.shuffle()
+			l.shuffle(70)
 			l.forget()
 		})
 		require.Equal(t, "0-39 40-41x2 42-42 43-48x2 49-49 50-55x2 56-56 57-59x2 60-159", l.takeComputed(), read)

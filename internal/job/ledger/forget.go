@@ -116,7 +116,9 @@ type discards struct {
 	// marks are the names to mark as forgotten.
 	marks     []string
 	instances []int
-	stages    []*Stage
+	// jobs counts those of the instances that are more than a folder, which some object stores keep when it is empty.
+	jobs   int
+	stages []*Stage
 	// files go before folders.
 	files, folders []string
 }
@@ -150,7 +152,7 @@ func (f *Forgetting) forgetIn(ctx context.Context, folder string, isDue func(ins
 				return false, err
 			}
 		}
-		isDone = f.searches() || len(d.instances) < forgetAtOnce
+		isDone = f.searches() || d.jobs < forgetAtOnce
 	}
 	requests, err := job.requestsOf(ctx, d.instances)
 	if err != nil {
@@ -185,7 +187,7 @@ func (f *Forgetting) discard(ctx context.Context, job *Job, n int, isLatest bool
 				own = append(own, stages[i])
 			}
 		}
-		d.marks, d.stages = append(d.marks, instance.Nonce), append(d.stages, own...)
+		d.marks, d.stages, d.jobs = append(d.marks, instance.Nonce), append(d.stages, own...), d.jobs+1
 		for _, stage := range own {
 			d.marks = append(d.marks, stage.id)
 		}

@@ -26,10 +26,9 @@ const (
 	hashParts   = 256
 	// seekFiles and seekKeys bound a seeking task, unless one fragment has more.
 	seekFiles, seekKeys = 256, 4 << 20
+	// matchKeys is about the most keys that a task pairs.
+	matchKeys = 1 << 20
 )
-
-// matchKeys is about the most keys that a task pairs. Tests lower it.
-var matchKeys int64 = 1 << 20
 
 // task is a shard of those phases. It has one of its fields.
 type task struct {

@@ -44,8 +44,9 @@ type CompactResult struct {
 }
 
 // DueGroups lists the groups of fragments that a compaction would rewrite: those under half the target, if none of
-// them outweighs the rest, and those with over a tenth of their rows deleted. It does no I/O.
-func (d *Dataset) DueGroups(params CompactParams) ([][]uint64, error) {
+// them outweighs the rest, and those with over a tenth of their rows deleted. It reads only the dictionary
+// columns whose indices may be too narrow for joined fragments.
+func (d *Dataset) DueGroups(ctx context.Context, params CompactParams) ([][]uint64, error) {
 	if target := params.target(); target.Rows < 0 || target.Rows > math.MaxUint32 || target.Bytes < 0 {
 		return nil, failure.Invalid.Errorf("a compaction's targets must be positive, and its rows at most %d", uint32(math.MaxUint32))
 	}
@@ -53,7 +54,15 @@ func (d *Dataset) DueGroups(params CompactParams) ([][]uint64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compact.Groups(d.manifest, params.target(), pending.Fragments)
+	groups, err := compact.Groups(d.manifest, params.target(), pending.Fragments, nil)
+	if err != nil || !slices.ContainsFunc(groups, func(group []uint64) bool { return len(group) > 1 }) {
+		return groups, err
+	}
+	families, err := d.families(ctx, compact.Small(d.manifest, params.target()))
+	if families == nil || err != nil {
+		return groups, err
+	}
+	return compact.Groups(d.manifest, params.target(), pending.Fragments, families)
 }
 
 // Compact rewrites the groups that are due, one after another, and keeps official indexes covering their rows.
@@ -67,7 +76,7 @@ func Compact(ctx context.Context, uri string, params CompactParams, options ...O
 	if err != nil {
 		return CompactResult{}, err
 	}
-	due, err := d.DueGroups(params)
+	due, err := d.DueGroups(ctx, params)
 	id, groups := uuid.NewString(), make([]RewrittenGroup, len(due))
 	for i := 0; i < len(due) && err == nil; i++ {
 		groups[i], err = c.Rewrite(ctx, strings.ReplaceAll(uuid.NewString(), "-", ""), due[i], WriterOptions{})

@@ -180,7 +180,7 @@ func TestCompactionDoesOnlyWhatIsDue(t *testing.T) {
 				}
 			}
 			require.Less(t, small, 12)
-			due, err := open(t, uri).DueGroups(target)
+			due, err := open(t, uri).DueGroups(t.Context(), target)
 			require.NoError(t, err)
 			require.Empty(t, due, "seed %d", seed)
 		}
@@ -199,7 +199,7 @@ func TestCompactionLeavesWhatOthersHaveChanged(t *testing.T) {
 			d := write(t, uri, lanceio.Create, params{MaxRowsPerFile: 10}, people(0, 60))
 			c, err := d.PlanCompaction(t.Context(), target)
 			require.NoError(t, err)
-			due, _ := d.DueGroups(target)
+			due, _ := d.DueGroups(t.Context(), target)
 			var groups []lanceio.RewrittenGroup
 			for i, fragments := range due {
 				group, err := throughJSON(t, c).Rewrite(t.Context(), fmt.Sprint("ours", i), fragments, lanceio.WriterOptions{})
@@ -238,10 +238,17 @@ func TestCompactionOfNarrowDictionaries(t *testing.T) {
 		}))
 	}
 	require.Equal(t, 2, compact(t, uri).FragmentsAdded)
-	again := compact(t, uri)
-	require.False(t, again.Committed)
-	require.Contains(t, again.Warnings[0], "too narrow")
+	require.Equal(t, lanceio.CompactResult{Version: 5}, compact(t, uri))
 	require.Len(t, filesIn(uri, "data"), 6)
+
+	// The full fragments stay as they are, and those whose entries fit are joined.
+	for range 2 {
+		write(t, uri, lanceio.Append, params{}, generate("id: int64, label: dictionary<int8, string>", span(1000, 1100), func(id int64) args {
+			return args{"id": id, "label": fmt.Sprint("other ", id)}
+		}))
+	}
+	again := compact(t, uri)
+	require.Equal(t, []int{2, 1}, []int{again.FragmentsRemoved, again.FragmentsAdded})
 	table, err := oracle.LanceDB(t).Read("dump", uri, args{"where": "label = 'label 199'", "columns": []string{"id"}})
 	require.NoError(t, err)
 	require.Equal(t, []int64{199}, numbers(table, "id"))

@@ -100,7 +100,7 @@ func (d *Dataset) PlanIndexes(ctx context.Context, indexes []IndexParams, compac
 	var groupsOf func(*manifest.Manifest) ([][]uint64, error)
 	if compaction != nil {
 		groupsOf = func(m *manifest.Manifest) ([][]uint64, error) {
-			return (&Dataset{table: d.table, manifest: m}).DueGroups(*compaction)
+			return (&Dataset{table: d.table, manifest: m}).DueGroups(ctx, *compaction)
 		}
 	}
 	plan, err := d.indexed().Plan(ctx, storedIndexes(indexes), groupsOf)

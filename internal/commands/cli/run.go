@@ -185,6 +185,9 @@ func describeResult(mode pipeline.ModeKind, stage pipeline.StageResult) string {
 		line += fmt.Sprintf(", %d reused,", stage.ShardsReused)
 	}
 	line += fmt.Sprintf(" to %s, version %d", stage.URI, stage.Version)
+	if stage.RowsReused > 0 {
+		line += fmt.Sprintf("; %s took an earlier result", count(stage.RowsReused, "row"))
+	}
 	if stage.RowsPending > 0 {
 		line += fmt.Sprintf("; %s appended meanwhile read null", count(stage.RowsPending, "row"))
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio"
 )
 
-// Due is what lanceflow optimize would do by default, as far as the manifests tell.
+// Due is what lanceflow optimize would do by default.
 type Due struct {
 	FragmentsToRewrite int   `json:"fragments_to_rewrite"`
 	RowsToPurge        int64 `json:"rows_to_purge"`
@@ -30,7 +30,7 @@ func (r *Report) findDue(ctx context.Context, table *lanceio.Dataset) {
 	if r.Due.UnfinishedJobs, err = unfinishedJobs(ctx, table.URI()); err != nil {
 		r.warn("whether it has unfinished jobs is not known: %v", err)
 	}
-	groups, err := table.DueGroups(lanceio.CompactParams{})
+	groups, err := table.DueGroups(ctx, lanceio.CompactParams{})
 	if err != nil {
 		r.warn("whether a compaction is due is not known: %v", err)
 	}
@@ -85,7 +85,11 @@ func (d Due) print(p page) {
 		p.section("Due for lanceflow optimize")
 	}
 	if d.FragmentsToRewrite > 0 {
-		p.line(fmt.Sprintf("%s to rewrite, with %s", english.Plural(d.FragmentsToRewrite, "fragment", ""), english.Plural(int(d.RowsToPurge), "deleted row", "")))
+		line := english.Plural(d.FragmentsToRewrite, "fragment", "") + " to rewrite"
+		if d.RowsToPurge > 0 {
+			line += ", with " + english.Plural(int(d.RowsToPurge), "deleted row", "")
+		}
+		p.line(line)
 	}
 	if d.OldVersions > 0 {
 		p.line(english.Plural(d.OldVersions, "version", "") + " older than 7 days")

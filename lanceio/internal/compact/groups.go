@@ -30,8 +30,9 @@ type candidate struct {
 // Groups returns the fragments to rewrite, apart from those to spare. Once they are, nothing more is due.
 //
 // Fragments under half the target are joined when none of them outweighs the others together. So a row's fragment at least
-// doubles whenever it is rewritten, and the number of small fragments is logarithmic in the target.
-func Groups(m *manifest.Manifest, target Target, spared []uint64) (groups [][]uint64, _ error) {
+// doubles whenever it is rewritten, and the number of small fragments is logarithmic in the target. Only fragments of one
+// family are joined, if there are families.
+func Groups(m *manifest.Manifest, target Target, spared []uint64, families map[uint64]int) (groups [][]uint64, _ error) {
 	classOf, err := classifier(m)
 	if err != nil {
 		return nil, err
@@ -40,8 +41,8 @@ func Groups(m *manifest.Manifest, target Target, spared []uint64) (groups [][]ui
 	for _, f := range m.Fragments {
 		switch c := measure(f, target); {
 		case slices.Contains(spared, f.Id):
-		case c.size < 0.5:
-			class := classOf(f)
+		case c.isSmall():
+			class := fmt.Sprint(families[f.Id], classOf(f))
 			small[class] = append(small[class], c)
 		case c.isWasted:
 			groups = append(groups, []uint64{f.Id})
@@ -52,6 +53,18 @@ func Groups(m *manifest.Manifest, target Target, spared []uint64) (groups [][]ui
 	}
 	slices.SortFunc(groups, slices.Compare)
 	return groups, nil
+}
+
+func (c candidate) isSmall() bool { return c.size < 0.5 }
+
+// Small lists the fragments that may be joined.
+func Small(m *manifest.Manifest, target Target) (ids []uint64) {
+	for _, f := range m.Fragments {
+		if measure(f, target).isSmall() {
+			ids = append(ids, f.Id)
+		}
+	}
+	return ids
 }
 
 func measure(f *tablepb.Fragment, target Target) candidate {

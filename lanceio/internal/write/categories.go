@@ -2,6 +2,7 @@ package write
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +18,42 @@ import (
 type Categories struct {
 	// entries has a set for each such dictionary, by its place in the schema.
 	entries map[string]map[string]bool
+	// capacities has what each one's index can address.
+	capacities map[string]int
+}
+
+// HasCategories reports whether a type has a dictionary whose index may be too narrow for a file.
+func HasCategories(t arrow.DataType) bool { return hasCategories(t, 8) }
+
+func hasCategories(t arrow.DataType, narrowBits int) bool {
+	if _, isList := t.(arrow.ListLikeType); isList {
+		narrowBits = 16
+	}
+	switch t := t.(type) {
+	case *arrow.DictionaryType:
+		return t.IndexType.(arrow.FixedWidthDataType).BitWidth() <= narrowBits
+	case arrow.NestedType:
+		return slices.ContainsFunc(t.Fields(), func(field arrow.Field) bool { return hasCategories(field.Type, narrowBits) })
+	}
+	return false
+}
+
+// Absorb adds another file's entries if one file can hold them all, and reports whether it has.
+func (c *Categories) Absorb(other *Categories) bool {
+	united, capacities := map[string]map[string]bool{}, map[string]int{}
+	maps.Copy(united, other.entries)
+	for place, known := range c.entries {
+		all := maps.Clone(known)
+		maps.Copy(all, other.entries[place])
+		if len(known) > 0 && len(all) > len(known) && len(all) >= c.capacities[place] {
+			return false
+		}
+		united[place] = all
+	}
+	maps.Copy(capacities, c.capacities)
+	maps.Copy(capacities, other.capacities)
+	c.entries, c.capacities = united, capacities
+	return true
 }
 
 // Add notes a batch's entries. It fails if one file cannot hold them beside the earlier ones.
@@ -59,10 +96,10 @@ func (c *Categories) add(place string, data arrow.ArrayData, narrowBits int) boo
 		}
 	}
 	if c.entries == nil {
-		c.entries = map[string]map[string]bool{}
+		c.entries, c.capacities = map[string]map[string]bool{}, map[string]int{}
 	}
 	if len(known) == 0 {
-		c.entries[place] = added
+		c.entries[place], c.capacities[place] = added, capacity
 		return true
 	}
 	// File version 2.0 needs one more entry for null.

@@ -191,16 +191,22 @@ func (s *splitter) quoted(text string) (cell, rest string, err error) {
 		} else if rest = text[quote+len(s.quote):]; strings.HasPrefix(rest, s.quote) {
 			joined.WriteString(text[:quote+len(s.quote)])
 			text, s.isEscapable = rest[len(s.quote):], true
-		} else if rest != "" && !strings.HasPrefix(rest, s.delimiter) {
-			return "", "", errAfterQuote
-		} else if joined.Len() == 0 {
-			return run, rest, nil
 		} else {
-			joined.WriteString(run)
-			return joined.String(), rest, nil
+			return s.closed(&joined, run, rest)
 		}
 		quote = strings.Index(text, s.quote)
 	}
+}
+
+// closed ends a quoted cell with its last run of text.
+func (s *splitter) closed(joined *strings.Builder, run, after string) (cell, rest string, err error) {
+	if after != "" && !strings.HasPrefix(after, s.delimiter) {
+		return "", "", errAfterQuote
+	} else if joined.Len() == 0 {
+		return run, after, nil
+	}
+	joined.WriteString(run)
+	return joined.String(), after, nil
 }
 
 func (s *splitter) indexEscape(text string) int {

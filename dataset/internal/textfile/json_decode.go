@@ -111,7 +111,8 @@ func (d *decoder) scalarValue() func(*scanner) error {
 	takesWords := isNumber || isString(d.field.Type) && d.basis != format.Found
 	return func(s *scanner) error {
 		first := s.peek()
-		start, fits := s.pos, false
+		start := s.pos
+		var fits bool
 		var text string
 		var err error
 		switch first {

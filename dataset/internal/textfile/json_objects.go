@@ -39,11 +39,11 @@ type objects struct {
 func newObjects(text *pieces) *objects {
 	r := &objects{pieces: text}
 	r.more = func() (piece string, ok bool) {
-		if r.failed != nil {
-			return "", false
-		} else if text.offset-r.rowStart > maxRowBytes {
+		switch {
+		case r.failed != nil:
+		case text.offset-r.rowStart > maxRowBytes:
 			r.failed = errRowTooLong
-		} else {
+		default:
 			piece, r.failed = text.next()
 		}
 		return piece, r.failed == nil

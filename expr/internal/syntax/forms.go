@@ -162,9 +162,10 @@ func (p *parser) typeName() *Node {
 func (p *parser) listType(name *Node) *Node {
 	start, depth := p.token.start, 0
 	for at, c := range p.source[start:] {
-		if c == '<' {
+		switch c {
+		case '<':
 			depth++
-		} else if c == '>' {
+		case '>':
 			depth--
 		}
 		if depth == 0 {

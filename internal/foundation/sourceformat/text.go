@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// None, as a quote or an escape, says that a file has no such character.
+// None is the quote or the escape of a file that has no such character.
 const None = "none"
 
 // CSV has the fields of pipeline.CSV. It is stored in plans, and counts in receipts' keys.

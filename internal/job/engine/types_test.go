@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/foundation/arrowx"
 	"github.com/lanceflow/lanceflow/internal/testkit/arrowtest"
 	"github.com/lanceflow/lanceflow/pipeline"
+	"github.com/lanceflow/lanceflow/transform"
 )
 
 // load runs a stage as a job of its own.
@@ -154,4 +156,21 @@ func TestAStageThatCannotKeepItsMemoryBoundIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "400 columns, counting those within others, need write.io.max_buffered_bytes of at least 50MiB")
 	c.job(stage("50MiB")).run()
 	require.Len(t, c.read(nil), 1)
+}
+
+func TestFloatsAreRoundedToAnOutputAndToAColumn(t *testing.T) {
+	c := newChanging(t)
+	c.put("a.jsonl", "{'id': 1, 'f': null}")
+	r := newRunner(t, c.pipeline(stageOf("'uri': '~/a.jsonl', 'types': {'f': 'float32'}", "'create'",
+		"'steps': [{'map': {'transform': 'tenth', 'inputs': ['id'], 'outputs': [{'name': 'v', 'type': 'fixed_size_list<float32, 1>'}]}}]")),
+		transform.Registry{"tenth": transform.Func(func(context.Context, arrow.RecordBatch) (arrow.RecordBatch, error) {
+			schema := arrow.NewSchema([]arrow.Field{{Name: "v", Type: arrow.ListOf(arrow.PrimitiveTypes.Float64)}}, nil)
+			batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"v": [0.1]}]`))
+			return batch, err
+		})})
+	r.run()
+	c.job("'read': {'uri': '~/t.lance'}, 'steps': [{'with_columns': ['CAST(id AS DOUBLE) / 5 AS f']}], " +
+		"'write': {'uri': '~/t.lance', 'columns': ['f'], 'mode': {'add_columns': {'only_missing': true}}}").run()
+	c.requireRows("f=0.2 id=1 v=[0.1]")
+	require.Contains(t, c.columns(), "f:float32")
 }

@@ -39,7 +39,7 @@ func (m *mapper) accept(input, reply arrow.RecordBatch) (answer, error) {
 	outputs, err := arrowx.BuildBatch(m.call.Outputs, reply.NumRows(), func(i int) (arrow.Array, error) {
 		field := m.call.Outputs.Field(i)
 		values := column(reply, field.Name)
-		converted, err := arrowx.Cast(m.run.Allocator, values, field.Type)
+		converted, err := arrowx.CastRounding(m.run.Allocator, values, field.Type)
 		if err == nil {
 			return converted, nil
 		}

@@ -147,6 +147,6 @@ func fit(rows arrow.RecordBatch, schema *arrow.Schema) arrow.RecordBatch {
 }
 
 func cast(values arrow.Array, to arrow.DataType) (_ arrow.Array, fits bool) {
-	values, err := arrowx.Cast(nil, values, to)
+	values, err := arrowx.CastRounding(nil, values, to)
 	return values, err == nil
 }

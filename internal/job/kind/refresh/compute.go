@@ -251,7 +251,7 @@ func (p *plan) arrange(batches []arrow.RecordBatch, indices []int32) (arrow.Reco
 		for _, batch := range batches {
 			if !batch.Schema().HasField(field.Name) {
 				pieces = append(pieces, arrowx.Nulls(arrowx.Pool, field.Type, int(batch.NumRows())))
-			} else if piece, err := arrowx.Cast(arrowx.Pool, columnsOf(batch, []string{field.Name})[0], field.Type); err != nil {
+			} else if piece, err := arrowx.CastRounding(arrowx.Pool, columnsOf(batch, []string{field.Name})[0], field.Type); err != nil {
 				return nil, fmt.Errorf("column %q: %w", field.Name, err)
 			} else {
 				pieces = append(pieces, piece)

@@ -86,7 +86,7 @@ func asMap(column arrow.Field, object string) arrow.DataType {
 		if path != object || t.ID() != arrow.STRUCT {
 			return nil
 		}
-		item := arrow.DataType(arrow.Null)
+		item := arrow.Null
 		for _, field := range t.(*arrow.StructType).Fields() {
 			if _, isNested := field.Type.(arrow.NestedType); isNested {
 				field.Type = mixed

@@ -66,11 +66,12 @@ func (s *schedule) execute(command *cobra.Command, name string) error {
 	ctx, flags := command.Context(), command.Flags()
 	s.stdout, s.stderr = command.OutOrStdout(), command.ErrOrStderr()
 	defines := flags.Changed("every") || flags.Changed("cron")
-	if flags.Changed("every") && (s.every < pipeline.Duration(time.Second) || s.every%pipeline.Duration(time.Second) != 0) {
+	switch {
+	case flags.Changed("every") && (s.every < pipeline.Duration(time.Second) || s.every%pipeline.Duration(time.Second) != 0):
 		return usagef("--every must be a whole number of seconds, and at least 1s")
-	} else if flags.Changed("cron") && s.cron == "" || s.taskQueue == "" {
+	case flags.Changed("cron") && s.cron == "" || s.taskQueue == "":
 		return usagef("--cron and --task-queue cannot be empty")
-	} else if !defines && flags.Changed("task-queue") {
+	case !defines && flags.Changed("task-queue"):
 		return usagef("--task-queue needs --every or --cron")
 	}
 	var file *pipeline.File

@@ -21,9 +21,8 @@ func (m *Manifest) Log() (present, elsewhere bool, err error) {
 	for _, index := range section.Indexes {
 		if index.Name == LogIndex {
 			// The first form of the details lists logs, each with a location. Later, that field is a number.
-			const detailsField, anyValueField, logsField = 6, 2, 1
-			details := messageField(messageField(index.ProtoReflect().GetUnknown(), detailsField), anyValueField)
-			return true, messageField(details, logsField) != nil, nil
+			const logsField = 1
+			return true, messageField(index.Details.GetValue(), logsField) != nil, nil
 		}
 	}
 	return false, false, nil

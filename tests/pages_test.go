@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -17,6 +18,8 @@ import (
 
 var (
 	fencedBlock = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$")
+	// These folders are left by someone who has followed the pages in this checkout.
+	madeByAPage = regexp.MustCompile(`lance|^events$`)
 	// A command may go on over lines that end in a backslash.
 	prompt = regexp.MustCompile(`(?m)^\$ ((?:.*\\\n)*.*)\n`)
 )
@@ -30,9 +33,16 @@ func readPage(t *testing.T, name string) string {
 // newReader returns a workspace with a copy of the examples, and with lanceflow and the folders of these tools on PATH.
 func newReader(t *testing.T, tools ...string) *workspace {
 	w := newWorkspace(t)
-	for _, name := range strings.Fields(w.startProgram("git", "-C", testenv.Root(), "ls-files", "examples").exits(0).stdout.String()) {
-		w.write(name, readPage(t, name))
-	}
+	require.NoError(t, fs.WalkDir(os.DirFS(testenv.Root()), "examples", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		} else if !entry.IsDir() {
+			w.write(name, readPage(t, name))
+		} else if madeByAPage.MatchString(entry.Name()) {
+			return fs.SkipDir
+		}
+		return nil
+	}))
 	binary, err := builtBinary()
 	require.NoError(t, err)
 	require.NoError(t, os.Mkdir(w.path("bin"), 0o777))
@@ -150,6 +160,30 @@ func TestPagesQuoteTheExamples(t *testing.T) {
 			if _, file, ok := strings.Cut(block[1], " file="); ok {
 				require.Contains(t, readPage(t, file), block[2], page)
 			}
+		}
+	}
+}
+
+func TestPagesLinkToWhatExists(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	prose := func(page string) string { return fencedBlock.ReplaceAllString(readPage(t, page), "") }
+	for _, page := range allPages(t) {
+		for _, found := range link.FindAllStringSubmatch(prose(page), -1) {
+			target := page
+			if found[1] != "" {
+				target = filepath.Join(filepath.Dir(page), found[1])
+			}
+			_, err := os.Stat(filepath.Join(testenv.Root(), target))
+			require.NoError(t, err, page)
+			if found[2] == "" {
+				continue
+			}
+			var anchors []string
+			for _, title := range heading.FindAllStringSubmatch(prose(target), -1) {
+				anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+			}
+			require.Contains(t, anchors, found[2], "%s links to %s", page, target)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -111,6 +112,7 @@ func TestAFailingShardSavesItsFinishedOutput(t *testing.T) {
 	stopped := l.runner(job)
 	ctx, stop := context.WithCancel(stopped.ctx)
 	written := make(chan struct{})
+	noteWritten := sync.OnceFunc(func() { close(written) })
 	stopped.ctx, l.hook = ctx, func(ctx context.Context, id int64) error {
 		if id == 67 {
 			<-written
@@ -120,7 +122,7 @@ func TestAFailingShardSavesItsFinishedOutput(t *testing.T) {
 	}
 	_, err := stopped.engine.RunShard(ctx, protocol.ShardRequest{Plan: stopped.open().First.Plan}, func(beat protocol.Heartbeat) {
 		if beat.RowsWritten == 67 && !beat.Saved {
-			close(written)
+			noteWritten()
 		}
 	})
 	require.ErrorIs(t, err, context.Canceled)

@@ -34,11 +34,12 @@ func readPage(t *testing.T, name string) string {
 func newReader(t *testing.T, tools ...string) *workspace {
 	w := newWorkspace(t)
 	require.NoError(t, fs.WalkDir(os.DirFS(testenv.Root()), "examples", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if !entry.IsDir() {
+		case !entry.IsDir():
 			w.write(name, readPage(t, name))
-		} else if madeByAPage.MatchString(entry.Name()) {
+		case madeByAPage.MatchString(entry.Name()):
 			return fs.SkipDir
 		}
 		return nil

@@ -15,8 +15,9 @@ def deliver(hour: int, rows: int) -> None:
     folder = Path(f"events/hour={hour}")
     folder.mkdir(parents=True, exist_ok=True)
     # A run passes over hidden names, so it never meets half a file.
-    pq.write_table(pa.table(events), folder / ".part-0.parquet")
-    (folder / ".part-0.parquet").replace(folder / "part-0.parquet")
+    hidden = folder / ".part-0.parquet"
+    pq.write_table(pa.table(events), hidden)  # type: ignore[no-untyped-call]
+    hidden.replace(folder / "part-0.parquet")
 
 
 if __name__ == "__main__":

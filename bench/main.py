@@ -181,6 +181,8 @@ def endpoint(bench: Bench, options: Options) -> None:
 def indexes(bench: Bench, options: Options) -> None:
     vectors, rows = Vectors(bench, max(round(100_000 * options.scale), 1000), 128), []
     for index in PQ, FLAT, PQ | {"metric": "cosine"}, PQ | {"metric": "dot"}, BTREE:
+        if options.index and index["type"] not in options.index:
+            continue
         build = Build(bench, Table(bench).original if index is BTREE else vectors.table, index)
         a, b = in_turn(options.runs, build.job, lanceflow=build.lanceflow, lancedb=build.lancedb).values()
         searches = [] if index is BTREE else [build.search(side, vectors) for side in ("lanceflow", "lancedb")]
@@ -217,6 +219,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("bench/run", description=__doc__)
     parser.add_argument("suite", nargs="?", choices=SUITES, default="compare")
     parser.add_argument("--job", action="append", choices=jobs, help="may be repeated (default: all)")
+    parser.add_argument("--index", action="append", help="indexes: only this type; may be repeated")
     parser.add_argument("--runs", type=int, default=3, help="of each side, for the median (default: 3)")
     parser.add_argument("--scale", type=float, default=1, help="about this many GB in each input (default: 1)")
     parser.add_argument("--data", type=Path, default=HERE / "data", help="keeps the inputs, and the outputs while they last")

@@ -49,7 +49,13 @@ type Writer struct {
 
 // NewWriter does no I/O.
 func NewWriter(ctx context.Context, store storage.Store, name string, upload storage.WriteOptions) *Writer {
-	return &Writer{out: output{file: File{Name: name}, create: func() (storage.Writer, error) { return store.Create(ctx, name, upload) }}}
+	return &Writer{out: output{file: File{Name: name}, room: heldBytes, create: func() (storage.Writer, error) { return store.Create(ctx, name, upload) }}}
+}
+
+// Streaming holds nothing back, for batches that are sure to be committed.
+func (w *Writer) Streaming() *Writer {
+	w.out.room = 0
+	return w
 }
 
 // Write copies a batch.
@@ -85,13 +91,14 @@ func (w *Writer) Abort() {
 type output struct {
 	file   File
 	held   bytes.Buffer
+	room   int64
 	create func() (storage.Writer, error)
 	object storage.Writer
 }
 
 func (o *output) Write(data []byte) (int, error) {
 	o.file.Size += int64(len(data))
-	if o.file.Size <= heldBytes {
+	if o.file.Size <= o.room {
 		return o.held.Write(data)
 	}
 	if err := o.spill(); err != nil {

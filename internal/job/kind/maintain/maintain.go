@@ -25,6 +25,9 @@ import (
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
+// rewriteBufferBytes wait to fill pages. Half the writer's default still gives each of four large columns full ones.
+const rewriteBufferBytes = 32 << 20
+
 // Kind implements [kind.Kind].
 type Kind struct{}
 
@@ -218,7 +221,7 @@ func (p *plan) Run(ctx context.Context, unit kind.Unit, attempt kind.Attempt) (_
 		err = p.runIndexTask(ctx, s, attempt, r)
 	case s.Fragments != nil:
 		options := lancetarget.WriterOptions(p.Stage.Write.IO, attempt.Index)
-		options.MaxBufferedBytes = 0
+		options.MaxBufferedBytes = rewriteBufferBytes
 		var group lanceio.RewrittenGroup
 		group, err = p.Compaction.Rewrite(ctx, attempt.Name, s.Fragments, options)
 		r.Output, r.Report.RowsIn = flow.Output{Rows: s.Rows, Files: group.Files}, s.Rows

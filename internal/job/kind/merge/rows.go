@@ -43,7 +43,7 @@ func (r *run) park(ctx context.Context) error {
 	}
 	w := &parker{
 		key:  key,
-		rows: spool.NewWriter(ctx, r.scratch, r.Name+"-rows.arrow", r.Upload()),
+		rows: spool.NewWriter(ctx, r.scratch, r.Name+"-rows.arrow", r.Upload()).Streaming(),
 		keys: shuffle.NewWriter(ctx, r.scratch, r.Name+"-keys", hashParts, r.Upload()),
 
 		refusesBlanks: r.Source.Format() == dataset.CSV,

@@ -14,8 +14,12 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/index/indexfile"
 )
 
-// maxRuns bounds those that are read at once.
-const maxRuns = 128
+const (
+	// maxRuns bounds those that are read at once.
+	maxRuns = 128
+	// Among fewRuns, looking at each one's next number is quicker than a heap, whose branches cannot be predicted.
+	fewRuns = 8
+)
 
 // CanMerge reports whether a segment is whole, and a sorted run of a type's values.
 func CanMerge(ctx context.Context, segment indexfile.Files, t arrow.DataType) (bool, error) {
@@ -63,6 +67,9 @@ func Merge(ctx context.Context, runs []indexfile.Files, t arrow.DataType, to ind
 		if c.load() {
 			open = append(open, c)
 		}
+	}
+	if w.values.width > 0 && len(open) <= fewRuns {
+		open = mergeFew(open)
 	}
 	for heap.Init(&open); len(open) > 0 && w.err == nil; {
 		if open[0].pour(open.runnerUp()) {
@@ -125,6 +132,33 @@ func (c *cursor) pour(other *cursor) bool {
 		}
 	}
 	return true
+}
+
+// mergeFew hands on numbers until one cursor is left, which it returns.
+func mergeFew(h cursors) cursors {
+	var heads [fewRuns]uint64
+	for i, c := range h {
+		heads[i] = c.keys[c.row]
+	}
+	for len(h) > 1 {
+		least, key := 0, heads[0]
+		for i, head := range heads[:len(h)] {
+			if head < key {
+				least = i
+			}
+			key = min(key, head)
+		}
+		c := h[least]
+		if id := c.ids[c.row]; c.keeps == nil || c.keeps(id) {
+			c.to.addNumber(key, id)
+		}
+		if c.row++; c.row < len(c.ids) || c.to.err == nil && c.load() {
+			heads[least] = c.keys[c.row]
+		} else {
+			h[least], heads[least], h = h[len(h)-1], heads[len(h)-1], h[:len(h)-1]
+		}
+	}
+	return h
 }
 
 // cursors is a heap.

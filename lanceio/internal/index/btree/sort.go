@@ -102,16 +102,18 @@ func (s *Sorter) sortKeys() {
 		if differing>>shift&mask == 0 {
 			continue
 		}
-		var places [mask + 2]int
-		for _, e := range s.entries {
-			places[e.key>>shift&mask+1]++
+		from, to := s.entries, s.spare[:len(s.entries)]
+		var places [mask + 1]uint32
+		for i := range from {
+			places[from[i].key>>(shift&63)&mask]++
 		}
-		for digit := range mask {
-			places[digit+1] += places[digit]
+		var first uint32
+		for digit, count := range places {
+			places[digit], first = first, first+count
 		}
-		for _, e := range s.entries {
-			place := &places[e.key>>shift&mask]
-			s.spare[*place] = e
+		for _, e := range from {
+			place := &places[e.key>>(shift&63)&mask]
+			to[*place] = e
 			*place++
 		}
 		s.entries, s.spare = s.spare, s.entries

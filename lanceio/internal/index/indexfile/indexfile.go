@@ -15,6 +15,9 @@ import (
 	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
+// pageBytes is small enough for a page to be encoded while it is in the cache.
+const pageBytes = 1 << 20
+
 // Files are those of a segment, or of a part of one: the keys that begin with a prefix.
 type Files struct {
 	Store  storage.Store
@@ -92,7 +95,7 @@ func (f Files) Create(ctx context.Context, name string, columns *arrow.Schema, b
 	if err != nil {
 		return nil, err
 	}
-	encoder, err := filewrite.New(object, stored, filewrite.Options{Version: f.Version})
+	encoder, err := filewrite.New(object, stored, filewrite.Options{Version: f.Version, PageBytes: pageBytes})
 	if err != nil {
 		object.Abort()
 		return nil, err

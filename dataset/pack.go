@@ -9,7 +9,7 @@ const (
 	// maxFilesPerShard bounds a shard's JSON, and the time that it spends opening files.
 	maxFilesPerShard = 500
 	// maxFileRowsPerShard applies where each file is a row. They are opened many at once, and fewer would make a poor fragment.
-	maxFileRowsPerShard = 5000
+	maxFileRowsPerShard = 20_000
 )
 
 // size measures units. As a limit, its zero fields do not apply.

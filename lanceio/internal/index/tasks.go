@@ -23,8 +23,10 @@ const (
 const (
 	// A task reads up to shardBytes of vectors, and holds their codes. A B-tree's sorts up to sortBytes at a time.
 	shardBytes = 128 << 20
-	sortBytes  = 64 << 20
+	sortBytes  = 192 << 20
 	shardRows  = 1 << 20
+	// shardNumbers can be sorted at once, which spares a table of that size the merge.
+	shardNumbers = sortBytes / 32
 	// shardFragments bounds the time that a task waits for small files.
 	shardFragments = 32
 )
@@ -154,6 +156,8 @@ func (u *update) shards(fragments *roaring.Bitmap) (shards [][]scan.Range) {
 	most := int64(shardRows)
 	if u.Type != BTree {
 		most = min(most, max(shardBytes/u.rowBytes(), 1))
+	} else if _, isNumber := u.column.Type.(arrow.FixedWidthDataType); isNumber {
+		most = shardNumbers
 	}
 	var pack []scan.Range
 	var packed int64

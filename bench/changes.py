@@ -2,13 +2,12 @@
 
 import json
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from jobs import HERE, Bench, Job, add_length, script
-from measure import Command, Cost, measure, warm
+from measure import Command, Cost, fresh_copy, measure, warm
 
 MERGE, DELETE, SYNC = Job("merge", "events"), Job("delete", "events"), Job("sync", "inbox")
 COMPACT, PURGE = Job("compact", "events"), Job("compact after that delete", "events")
@@ -47,13 +46,8 @@ class Table:
         self.changed = int(measure(script("make_changes.py", events, self.changes, str(bench.copies)))[1])
 
     def copy(self, side: str) -> Path:
-        target = self.folder / f"{side}.lance"
-        shutil.rmtree(target, ignore_errors=True)
-        shutil.copytree(self.original, target, copy_function=os.link)
-        warm(target)
         warm(self.changes)
-        os.sync()
-        return target
+        return fresh_copy(self.original, self.folder / f"{side}.lance")
 
     def lanceflow(self, job: Job) -> Cost:
         target = self.copy("lanceflow")

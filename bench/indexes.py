@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
 from jobs import HERE, Bench, Job, script
-from measure import Command, Cost, measure, warm
+from measure import Command, Cost, fresh_copy, measure
 
 PQ = {"column": "vector", "type": "ivf_pq", "partitions": 256, "sub_vectors": 16}
 FLAT = {"column": "vector", "type": "ivf_flat", "partitions": 256}
@@ -37,11 +36,7 @@ class Build:
         return self.bench.scratch / f"indexed-{side}.lance"
 
     def copy(self, side: str) -> Path:
-        shutil.rmtree(self.target(side), ignore_errors=True)
-        shutil.copytree(self.table, self.target(side), copy_function=os.link)
-        warm(self.target(side))
-        os.sync()
-        return self.target(side)
+        return fresh_copy(self.table, self.target(side))
 
     def lanceflow(self, _: Job) -> Cost:
         cost = self.bench.run_stage({"maintain": {"uri": self.copy("lanceflow"), "indexes": [self.index]}})

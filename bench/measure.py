@@ -1,6 +1,7 @@
 """Measures whole processes. A child's peak memory is never below its parent's, so this imports nothing large."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -64,6 +65,15 @@ def warm(folder: Path) -> None:
             with path.open("rb", buffering=0) as file:
                 while file.readinto(buffer):
                     pass
+
+
+def fresh_copy(table: Path, target: Path) -> Path:
+    """Link a table to a place of its own, cached and with the disk idle."""
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(table, target, copy_function=os.link)
+    warm(target)
+    os.sync()
+    return target
 
 
 def size_of(folder: Path) -> float:

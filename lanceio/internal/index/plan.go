@@ -200,13 +200,13 @@ func (u *update) divide(ctx context.Context, isLagging bool) (err error) {
 			return err
 		}
 	}
-	uncovered := u.fragments()
+	uncovered := u.Manifest.FragmentIDs()
 	for _, p := range kept {
 		uncovered.AndNot(p.covers())
 	}
 	// Beside a fragment-reuse index, old entries may hold the addresses from before a compaction.
 	if isLagging && !uncovered.IsEmpty() {
-		kept, uncovered, u.model = nil, u.fragments(), ""
+		kept, uncovered, u.model = nil, u.Manifest.FragmentIDs(), ""
 	} else if len(kept) > 0 {
 		u.action = map[bool]string{true: tidied, false: extended}[uncovered.IsEmpty()]
 	}
@@ -314,14 +314,9 @@ func (v Version) forecast(section *tablepb.IndexSection, updates []*update) *man
 			after.Indexes = slices.DeleteFunc(after.Indexes, func(segment *tablepb.Index) bool { return segment.Name == u.Name })
 		}
 		for _, p := range u.parts {
-			after.Indexes = append(after.Indexes, &tablepb.Index{Name: u.Name, Fragments: bytesOf(p.covers())})
+			after.Indexes = append(after.Indexes, &tablepb.Index{Name: u.Name, Fragments: manifest.StoredSet(p.covers())})
 		}
 	}
 	_ = m.SetIndexes(after) // it was parsed from what this writes
 	return m
-}
-
-func bytesOf(fragments *roaring.Bitmap) []byte {
-	stored, _ := fragments.ToBytes() // Writing to memory cannot fail.
-	return stored
 }

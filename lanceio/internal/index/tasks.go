@@ -111,7 +111,7 @@ func (u *update) addTasks(plan *Plan) {
 		if !p.isDue {
 			continue
 		}
-		joined := Task{Step: join, Needs: slices.Clone(trained), Rows: p.rows, Covers: bytesOf(p.covers()), Old: map[string][]byte{}, Stay: stay, Action: u.action}
+		joined := Task{Step: join, Needs: slices.Clone(trained), Rows: p.rows, Covers: manifest.StoredSet(p.covers()), Old: map[string][]byte{}, Stay: stay, Action: u.action}
 		for _, shard := range u.shards(p.fresh) {
 			task, values := readTask(shard), []string{}
 			task.Needs = trained
@@ -122,7 +122,7 @@ func (u *update) addTasks(plan *Plan) {
 		}
 		var rows []string
 		for id, fragments := range p.old {
-			joined.Old[id] = bytesOf(fragments)
+			joined.Old[id] = manifest.StoredSet(fragments)
 		}
 		for id := range roaring.Values(roaring.AndNot(p.covers(), p.fresh)) {
 			rows = append(rows, u.identityOf(uint64(id)))

@@ -65,16 +65,8 @@ func (v Version) covered(segments ...*tablepb.Index) *roaring.Bitmap {
 			covered.Or(some)
 		}
 	}
-	covered.And(v.fragments())
+	covered.And(v.Manifest.FragmentIDs())
 	return covered
-}
-
-func (v Version) fragments() *roaring.Bitmap {
-	all := roaring.New()
-	for _, f := range v.Manifest.Fragments {
-		all.Add(uint32(f.Id))
-	}
-	return all
 }
 
 func (v Version) rowsIn(fragments *roaring.Bitmap) (live, physical int64) {
@@ -91,17 +83,9 @@ func (v Version) liveIDs(ctx context.Context, fragments *roaring.Bitmap) (*roari
 	var ids []uint64
 	for id := range roaring.Values(fragments) {
 		f := v.Manifest.Fragment(uint64(id))
-		deleted, err := v.Table.Deletions(ctx, v.Manifest, f)
-		if err != nil {
-			return nil, v.Table.ExplainMissing(ctx, v.Manifest, err)
-		}
-		ids = ids[:0]
-		first := f.Id << 32
-		if v.Manifest.HasStableRowIDs() {
-			first = 0
-		}
-		for offset := range roaring.Values(roaring.Flip(deleted, 0, f.PhysicalRows)) {
-			ids = append(ids, first|uint64(offset))
+		var err error
+		if ids, err = v.Table.AppendLiveOffsets(ctx, v.Manifest, f, ids[:0]); err != nil {
+			return nil, err
 		}
 		if v.Manifest.HasStableRowIDs() {
 			stable, err := v.Table.RowIDs(ctx, f)
@@ -109,6 +93,10 @@ func (v Version) liveIDs(ctx context.Context, fragments *roaring.Bitmap) (*roari
 				return nil, err
 			}
 			stable.Lookup(ids)
+		} else {
+			for i := range ids {
+				ids[i] |= f.Id << 32
+			}
 		}
 		live.AddMany(ids)
 	}

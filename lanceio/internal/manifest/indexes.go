@@ -36,6 +36,21 @@ func Coverage(segment *tablepb.Index) *roaring.Bitmap {
 	return covered
 }
 
+// StoredSet is the form in which indexes keep a set of fragments or rows.
+func StoredSet(set *roaring.Bitmap) []byte {
+	stored, _ := set.ToBytes() // Writing to memory cannot fail.
+	return stored
+}
+
+// FragmentIDs returns those of the version's fragments.
+func (m *Manifest) FragmentIDs() *roaring.Bitmap {
+	ids := roaring.New()
+	for _, f := range m.Fragments {
+		ids.Add(uint32(f.Id))
+	}
+	return ids
+}
+
 // Uncover keeps the indexes on these fields from answering for these fragments, which Lance then scans instead.
 // It drops an index whose coverage cannot be narrowed with certainty, and returns the names of those.
 func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped []string, err error) {
@@ -45,10 +60,7 @@ func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped [
 	}
 	// Until a compaction is caught up with, a bitmap names fragments by their former ids.
 	lagging := IsLagging(section)
-	live := roaring.New()
-	for _, f := range m.Fragments {
-		live.Add(uint32(f.Id))
-	}
+	live := m.FragmentIDs()
 	changed := false
 	section.Indexes = slices.DeleteFunc(section.Indexes, func(index *tablepb.Index) bool {
 		if !slices.ContainsFunc(index.Fields, func(id int32) bool { return slices.Contains(fields, id) }) {
@@ -62,7 +74,7 @@ func (m *Manifest) Uncover(fields []int32, fragments *roaring.Bitmap) (dropped [
 		if covered.Intersects(fragments) {
 			covered.AndNot(fragments)
 			changed = true
-			index.Fragments, _ = covered.ToBytes() // Writing to memory cannot fail.
+			index.Fragments = StoredSet(covered)
 		}
 		return false
 	})

@@ -74,7 +74,7 @@ func extend(segment *tablepb.Index, groups []*group) {
 			covered.Add(uint32(f.Id))
 		}
 	}
-	segment.Fragments, _ = covered.ToBytes() // Writing to memory cannot fail.
+	segment.Fragments = manifest.StoredSet(covered)
 }
 
 // Begin is the part of the compaction that makes next. It warns of each index that it must leave alone.

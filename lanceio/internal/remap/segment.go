@@ -208,7 +208,7 @@ func (a addresses) translateSet(stored []byte) ([]byte, error) {
 		}
 	}
 	for _, fragment := range moved.Fragments() {
-		sets[fragment], _ = moved.Offsets(fragment).ToBytes() // Writing to memory cannot fail.
+		sets[fragment] = manifest.StoredSet(moved.Offsets(fragment))
 	}
 	out := le.AppendUint32(nil, uint32(len(sets)))
 	for _, fragment := range slices.Sorted(maps.Keys(sets)) {

@@ -95,6 +95,18 @@ func (t *Table) Deletions(ctx context.Context, m *manifest.Manifest, f *tablepb.
 	return deleted, nil
 }
 
+// AppendLiveOffsets appends the physical offsets of a fragment's live rows, in order.
+func (t *Table) AppendLiveOffsets(ctx context.Context, m *manifest.Manifest, f *tablepb.Fragment, offsets []uint64) ([]uint64, error) {
+	deleted, err := t.Deletions(ctx, m, f)
+	if err != nil {
+		return nil, t.ExplainMissing(ctx, m, err)
+	}
+	for offset := range roaring.Values(roaring.Flip(deleted, 0, f.PhysicalRows)) {
+		offsets = append(offsets, uint64(offset))
+	}
+	return offsets, nil
+}
+
 // RowIDs returns the stable ids of a fragment's rows.
 func (t *Table) RowIDs(ctx context.Context, f *tablepb.Fragment) (*manifest.RowIDs, error) {
 	data, err := t.sequence(ctx, f.GetInlineRowIds(), f.GetExternalRowIds())

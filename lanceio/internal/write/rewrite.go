@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
 	"google.golang.org/protobuf/proto"
 
@@ -150,13 +149,11 @@ func keepLineage(ctx context.Context, t *table.Table, read *manifest.Manifest, f
 	var ids, created, updated []uint64
 	for _, id := range fragments {
 		f, first := read.Fragment(id), len(ids)
-		deleted, err := t.Deletions(ctx, read, f)
-		if err != nil {
-			return t.ExplainMissing(ctx, read, err)
+		var err error
+		if ids, err = t.AppendLiveOffsets(ctx, read, f, ids); err != nil {
+			return err
 		}
-		for offset := range roaring.Values(roaring.Flip(deleted, 0, f.PhysicalRows)) {
-			ids, created, updated = append(ids, uint64(offset)), append(created, uint64(offset)), append(updated, uint64(offset))
-		}
+		created, updated = append(created, ids[first:]...), append(updated, ids[first:]...)
 		rowIDs, err := t.RowIDs(ctx, f)
 		if err != nil {
 			return err

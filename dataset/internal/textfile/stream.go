@@ -151,13 +151,7 @@ func (b *batches) Next() (arrow.RecordBatch, error) {
 			rows, size = rows+n, size+textBytes
 		}
 	}
-	switch {
-	case rows == 0:
-		return nil, nil
-	case len(b.builder.Fields()) == 0:
-		return array.NewRecordBatch(b.builder.Schema(), nil, int64(rows)), nil
-	}
-	return b.builder.NewRecordBatch(), nil
+	return format.BuiltBatch(b.builder, int64(rows)), nil
 }
 
 func (b *batches) Close() {

@@ -161,13 +161,7 @@ func (b *batches) Next() (_ arrow.RecordBatch, err error) {
 		}
 		size += next.Size
 	}
-	switch {
-	case rows == 0:
-		return nil, nil
-	case len(b.builder.Fields()) == 0:
-		return array.NewRecordBatch(b.builder.Schema(), nil, int64(rows)), nil
-	}
-	return b.builder.NewRecordBatch(), nil
+	return format.BuiltBatch(b.builder, int64(rows)), nil
 }
 
 // take appends a member's content to its column, if that is wanted.

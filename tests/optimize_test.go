@@ -71,7 +71,8 @@ func TestOptimizeDuringABackfillOnS3(t *testing.T) {
 	uri := bucket + "/data.lance"
 	w.writeParquet("in", 6, 600)
 	w.run(oneStage("read: {uri: in, target_shard_bytes: 1}, write: {uri: " + uri + "}"))
-	job := probeTransform(t) + oneStage("read: {uri: "+uri+"}, "+probeStep("batch_size: 100")+", write: {uri: "+uri+", columns: [doubled], mode: add_columns}")
+	job := probeTransform(t) + oneStage("read: {uri: "+uri+"}, "+probeStep("batch_size: 100")+", write: {uri: "+uri+", columns: [doubled], mode: add_columns}, max_in_flight: 1")
+	// Shards start in any order, unless only one is out. So three have finished, and the fourth will.
 	w.hold(2000)
 	run := w.startRun(job)
 	w.awaitHeld(run)

@@ -55,6 +55,24 @@ func TestShuffledDroppedAndDelayedRowsLandOnTheirOwnRows(t *testing.T) {
 	}
 }
 
+func TestSmallFragmentsShareAShardUnlessATransformIsCalled(t *testing.T) {
+	t.Parallel()
+	w := newWorkspace(t)
+	uri := w.officialDataset("data.lance", "2.1", 4, 10)
+	overflowing := addColumns("", `steps: [{with_columns: ["CAST(id * 5 AS int8) AS doubled"]}]`, "doubled", "add_columns")
+	require.Contains(t, w.fails(overflowing), "1 of 1 shards failed")
+	require.Len(t, w.receipts("data.lance"), 2, "the fragments before the one with id 26 are finished")
+
+	require.Equal(t, 4, w.run(probeTransform(t) + addColumns("", probeStep(""), "doubled", "add_columns"))[0].Shards)
+	const replacing = "{add_columns: {replace: true}}"
+	require.Equal(t, 4, w.run(addColumns("target_shard_bytes: 1", doubleInSQL, "doubled", replacing))[0].Shards)
+	require.Equal(t, 1, w.run(addColumns("", `steps: [{with_columns: ["id * 3 AS doubled"]}]`, "doubled", replacing))[0].Shards)
+	require.Equal(t, 1, w.run(oneStage(`read: {uri: data.lance, filter: "id % 4 = 0"}, write: {uri: data.lance, mode: delete}`))[0].Shards)
+	table := official(t, uri)
+	require.EqualValues(t, 30, table.NumRows())
+	requireColumn(t, table, "doubled", func(id int) any { return 3 * id })
+}
+
 func TestFragmentThatBeginsWithManyDeletedRows(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)

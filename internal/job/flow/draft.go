@@ -139,6 +139,9 @@ type Selection struct {
 	Candidates *dataset.Dataset
 	// IgnoreDeletions keeps a shard's key when rows of it are deleted.
 	IgnoreDeletions bool
+	// JoinsFragments is for a kind whose output does not depend on its shards. Unless the stage calls a transform or
+	// sizes its shards, small fragments share one, because an activity costs as much as reading 10 MB.
+	JoinsFragments bool
 	// Shape applies to files too, and Types to them alone: see [dataset.Dataset.Preferring].
 	Shape Shape
 	Types []arrow.Field
@@ -239,6 +242,10 @@ func divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 		NumShards: stage.Read.NumShards, TargetBytes: int64(stage.Read.TargetShardBytes), TargetRows: stage.Read.TargetShardRows,
 		Keep: keptShards(request), IgnoreDeletions: selection.IgnoreDeletions,
 	}
+	isSized := sharding.NumShards > 0 || sharding.TargetBytes > 0 || sharding.TargetRows > 0
+	if selection.JoinsFragments && !isSized && len(definition.Maps(stage)) == 0 {
+		sharding.NumShards, sharding.TargetBytes = joinedShards(scanned), joinedBytes
+	}
 	if last := LastPlan(request); last != nil {
 		sharding.KeptFrom = last.Source
 	}
@@ -266,6 +273,17 @@ func divide(ctx context.Context, request kind.Request, source *dataset.Dataset, 
 	}
 	d.warnOfRepeatedContent()
 	return d, d.recordInput()
+}
+
+// Fragments are joined up to about the rows of a full one, and up to the bytes of a large shard of files.
+const joinedRows, joinedBytes = 1 << 20, 256 << 20
+
+func joinedShards(table *dataset.Dataset) int {
+	var rows int64
+	for _, fragment := range table.Fragments() {
+		rows += fragment.Rows
+	}
+	return int((rows + joinedRows - 1) / joinedRows)
 }
 
 func hasNoBytes(source *dataset.Dataset) bool {
@@ -302,12 +320,12 @@ func (s Selection) scan(ctx context.Context, stage pipeline.Stage, source *datas
 
 // keptShards returns the last plan's shards that stay as they are. Unfinished ones may have checkpoints, but give way to new sizes.
 func keptShards(request kind.Request) []dataset.Shard {
-	sizes := func(r pipeline.Read) [3]int64 {
-		return [3]int64{int64(r.NumShards), int64(r.TargetShardBytes), r.TargetShardRows}
+	sizes := func(s pipeline.Stage) [4]any {
+		return [4]any{s.Read.NumShards, s.Read.TargetShardBytes, s.Read.TargetShardRows, len(definition.Maps(s)) > 0}
 	}
 	if last := LastPlan(request); last == nil {
 		return nil
-	} else if sizes(last.Stage.Read) != sizes(request.Stage.Read) {
+	} else if sizes(last.Stage) != sizes(request.Stage) {
 		return sourceRows(request.Last.Finished)
 	}
 	return sourceRows(request.Last.Shards)

@@ -35,7 +35,7 @@ func (writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, erro
 	if err != nil {
 		return nil, err
 	}
-	selection := flow.Selection{IgnoreDeletions: true}
+	selection := flow.Selection{IgnoreDeletions: true, JoinsFragments: true}
 	if selection.Columns, err = firstInput(request, schema); err != nil {
 		return nil, err
 	}

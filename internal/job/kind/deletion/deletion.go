@@ -54,7 +54,7 @@ func (writes) Open(ctx context.Context, request kind.Request) (*flow.Draft, erro
 	// Only a transform's finished work, or a version that this run has committed, is a reason to stay behind.
 	isFirstPlanOfRun, hasWork := request.Awaited != nil, request.Last != nil && len(definition.Maps(stage)) > 0
 	pin.Released = pin.Released || stage.Read.Version == "" && (request.Follow || isFirstPlanOfRun && !hasWork)
-	d, err := flow.DivideAt(ctx, pin, flow.Selection{IgnoreDeletions: true, Shape: flow.NoColumns})
+	d, err := flow.DivideAt(ctx, pin, flow.Selection{IgnoreDeletions: true, JoinsFragments: true, Shape: flow.NoColumns})
 	switch {
 	case err != nil:
 		return nil, err

@@ -146,7 +146,7 @@ func prepareDatabase(options Options) (*config.SQL, error) {
 		}
 	}
 	setup := sqlConfig(building, "off", database.ConnectAttributes["synchronous"])
-	if err := sqlite.SetupSchema(setup); err != nil {
+	if err := createSchema(setup, options.Disposable); err != nil {
 		return nil, err
 	}
 	namespace, err := sqlite.NewNamespaceConfig(clusterName, Namespace, false, nil)

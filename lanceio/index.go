@@ -83,6 +83,8 @@ type IndexTask struct {
 	Bytes int64 `json:"bytes"`
 	// Work is opaque.
 	Work json.RawMessage `json:"work"`
+	// Progress, if the runner sets it, hears how many rows of the table have been read. IsSample says that they only serve to train.
+	Progress func(rows int64, isSample bool) `json:"-"`
 }
 
 // IndexOutput is what a task has made. It travels as JSON.
@@ -106,7 +108,7 @@ func (d *Dataset) PlanIndexes(ctx context.Context, indexes []IndexParams, compac
 	plan, err := d.indexed().Plan(ctx, storedIndexes(indexes), groupsOf)
 	tasks := convert(plan.Tasks, func(task index.Task) IndexTask {
 		work, _ := json.Marshal(task) // it holds only text and integers
-		return IndexTask{task.Label(), task.Key, task.Needs, task.Rows, task.Bytes, work}
+		return IndexTask{Label: task.Label(), Key: task.Key, Needs: task.Needs, Rows: task.Rows, Bytes: task.Bytes, Work: work}
 	})
 	return IndexPlan{tasks, indexReports(plan.Due), plan.Warnings, plan.Groups}, err
 }
@@ -118,7 +120,11 @@ func (d *Dataset) RunIndexTask(ctx context.Context, task IndexTask, inputs []Ind
 	if err != nil {
 		return IndexOutput{}, err
 	}
-	output, err := d.indexed().Run(ctx, tasks[0], made, prefix)
+	output, err := d.indexed().Run(ctx, tasks[0], made, prefix, func(rows int64) {
+		if task.Progress != nil {
+			task.Progress(rows, tasks[0].Trains())
+		}
+	})
 	if err != nil {
 		return IndexOutput{}, err
 	}

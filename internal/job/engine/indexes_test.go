@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
 	"github.com/lanceflow/lanceflow/transform"
@@ -164,9 +165,22 @@ func TestProgressCountsEveryPhaseOfABuild(t *testing.T) {
 	f.job("embed", vectorStage(1)).run()
 	job := f.job("index", indexStage)
 	planned := job.open().First
+	var rowsWhileRunning int64
+	for index := range planned.Total() {
+		var rows int64
+		_, err := job.engine.RunShard(job.ctx, protocol.ShardRequest{Plan: planned.Plan, Index: index}, func(beat protocol.Heartbeat) {
+			if !beat.Saved {
+				rows = beat.RowsWritten
+			}
+		})
+		require.NoError(t, err)
+		rowsWhileRunning += rows
+	}
 	request, err := job.collect(planned, 0)
 	require.NoError(t, err)
 	require.Equal(t, request.Tally.Bytes, planned.Bytes)
+	// Each of two indexes takes in two rows, and the training counts for none.
+	require.Equal(t, []int64{4, 4}, []int64{rowsWhileRunning, request.Tally.RowsWritten})
 }
 
 func TestWrongIndexesStopAJobBeforeItWrites(t *testing.T) {

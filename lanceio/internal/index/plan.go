@@ -248,11 +248,11 @@ func (u *update) keptRuns(ctx context.Context, usable []*tablepb.Index) (kept []
 
 // keptSegments returns those that share the model of the largest, unless the settings or the table call for a new model.
 func (u *update) keptSegments(ctx context.Context, usable []*tablepb.Index) (kept []*part, _ error) {
-	slices.SortStableFunc(usable, func(a, b *tablepb.Index) int {
-		inA, _ := u.rowsIn(u.covered(a))
-		inB, _ := u.rowsIn(u.covered(b))
-		return cmp.Compare(inB, inA)
-	})
+	liveRows := map[*tablepb.Index]int64{}
+	for _, segment := range usable {
+		liveRows[segment], _ = u.rowsIn(u.covered(segment))
+	}
+	slices.SortStableFunc(usable, func(a, b *tablepb.Index) int { return cmp.Compare(liveRows[b], liveRows[a]) })
 	wanted := u.layout(u.column.Type)
 	var model, largest *ivf.Model
 	var covered, entries int64

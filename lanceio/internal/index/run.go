@@ -47,13 +47,15 @@ type runner struct {
 	Task
 	column *schema.Field
 	prefix string
-	model  *ivf.Model
-	output Output
+	// progress hears the rows that a scan has handed on.
+	progress func(rows int64)
+	model    *ivf.Model
+	output   Output
 }
 
 // Run does a task, given the outputs that it needs, in order. It writes only keys that begin with prefix.
-func (v Version) Run(ctx context.Context, task Task, inputs []Output, prefix string) (_ Output, err error) {
-	r := &runner{Version: v, Task: task, column: v.Manifest.Schema.Column(task.Index.Column), prefix: prefix}
+func (v Version) Run(ctx context.Context, task Task, inputs []Output, prefix string, progress func(rows int64)) (_ Output, err error) {
+	r := &runner{Version: v, Task: task, column: v.Manifest.Schema.Column(task.Index.Column), prefix: prefix, progress: progress}
 	if r.column == nil {
 		return Output{}, failure.Invalid.Errorf("the task was not planned on version %d of %s", v.Manifest.Version, v.Table.URI)
 	}
@@ -105,6 +107,7 @@ func (r *runner) scan(ctx context.Context, ranges []scan.Range, use func(values 
 	for err == nil && rows.Next() {
 		batch := rows.RecordBatch()
 		count, err = count+batch.NumRows(), use(batch.Column(0), batch.Column(1).(*array.Uint64).Uint64Values())
+		r.progress(count)
 	}
 	return count, cmp.Or(err, rows.Err())
 }
@@ -190,9 +193,9 @@ func (r *runner) addsUp() bool {
 
 // readAgain makes pieces for fragments whose old entries are of no use.
 func (r *runner) readAgain(ctx context.Context, fragments *roaring.Bitmap) (pieces []Piece, _ error) {
-	for i, ranges := range (&update{Version: r.Version, Params: r.Index, column: r.column}).shards(fragments) {
+	for i, ranges := range r.shards(r.Index, r.column, fragments) {
 		shard := &runner{Version: r.Version, Task: readTask(ranges), column: r.column, prefix: fmt.Sprint(r.prefix, "-again", i), model: r.model}
-		shard.Index = r.Index
+		shard.Index, shard.progress = r.Index, func(rows int64) { r.progress(r.output.Rows + rows) }
 		if err := shard.read(ctx); err != nil {
 			return nil, err
 		}

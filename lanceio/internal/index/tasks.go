@@ -11,6 +11,7 @@ import (
 
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
 	"github.com/lanceflow/lanceflow/lanceio/internal/scan"
+	"github.com/lanceflow/lanceflow/lanceio/internal/schema"
 )
 
 // The steps of a build.
@@ -53,6 +54,9 @@ type Task struct {
 	Action string   `json:"action,omitempty"`
 }
 
+// Trains reports whether the task makes a model, and so indexes none of the rows that it reads.
+func (t Task) Trains() bool { return t.Step == train }
+
 // Label names the task for people.
 func (t Task) Label() string {
 	switch t.Step {
@@ -75,11 +79,11 @@ func hash(parts ...any) string {
 	return fmt.Sprintf("%x", xxh3.HashString128(fmt.Sprintf("%#v", parts)).Bytes())
 }
 
-func (u *update) rowBytes() int64 {
-	if u.Type != BTree {
-		layout := u.layout(u.column.Type)
+func (p Params) rowBytes(column *schema.Field) int64 {
+	if p.Type != BTree {
+		layout := p.layout(column.Type)
 		return int64(layout.Dims * layout.Width)
-	} else if fixed, isFixed := u.column.Type.(arrow.FixedWidthDataType); isFixed {
+	} else if fixed, isFixed := column.Type.(arrow.FixedWidthDataType); isFixed {
 		return int64(fixed.Bytes())
 	}
 	return 32 // a guess, which only progress and the size of an upload's parts depend on
@@ -97,7 +101,7 @@ func (u *update) addTasks(plan *Plan) {
 	}
 	add := func(t Task, key ...any) int {
 		t.Index, t.Model = u.Params, u.model
-		t.Key, t.Bytes = hash(t.Step, u.Params, u.column.ID, u.column.LogicalType(), u.model, key), t.Rows*u.rowBytes()
+		t.Key, t.Bytes = hash(t.Step, u.Params, u.column.ID, u.column.LogicalType(), u.model, key), t.Rows*u.rowBytes(u.column)
 		plan.Tasks = append(plan.Tasks, t)
 		return len(plan.Tasks) - 1
 	}
@@ -112,7 +116,7 @@ func (u *update) addTasks(plan *Plan) {
 			continue
 		}
 		joined := Task{Step: join, Needs: slices.Clone(trained), Rows: p.rows, Covers: manifest.StoredSet(p.covers()), Old: map[string][]byte{}, Stay: stay, Action: u.action}
-		for _, shard := range u.shards(p.fresh) {
+		for _, shard := range u.shards(u.Params, u.column, p.fresh) {
 			task, values := readTask(shard), []string{}
 			task.Needs = trained
 			for _, r := range shard {
@@ -152,17 +156,17 @@ func (v Version) identityOf(fragment uint64) string {
 }
 
 // shards splits large fragments, and packs small ones. A change to a large one leaves the others' shards as they were.
-func (u *update) shards(fragments *roaring.Bitmap) (shards [][]scan.Range) {
+func (v Version) shards(index Params, column *schema.Field, fragments *roaring.Bitmap) (shards [][]scan.Range) {
 	most := int64(shardRows)
-	if u.Type != BTree {
-		most = min(most, max(shardBytes/u.rowBytes(), 1))
-	} else if _, isNumber := u.column.Type.(arrow.FixedWidthDataType); isNumber {
+	if index.Type != BTree {
+		most = min(most, max(shardBytes/index.rowBytes(column), 1))
+	} else if _, isNumber := column.Type.(arrow.FixedWidthDataType); isNumber {
 		most = shardNumbers
 	}
 	var pack []scan.Range
 	var packed int64
 	for id := range roaring.Values(fragments) {
-		rows := int64(u.Manifest.Fragment(uint64(id)).PhysicalRows)
+		rows := int64(v.Manifest.Fragment(uint64(id)).PhysicalRows)
 		if rows >= most/2 {
 			for pieces, i := (rows+most-1)/most, int64(0); i < pieces; i++ {
 				shards = append(shards, []scan.Range{{Fragment: uint64(id), Start: rows * i / pieces, End: rows * (i + 1) / pieces}})

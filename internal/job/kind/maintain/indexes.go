@@ -9,6 +9,7 @@ import (
 	"github.com/lanceflow/lanceflow/internal/job/flow"
 	"github.com/lanceflow/lanceflow/internal/job/kind"
 	"github.com/lanceflow/lanceflow/internal/job/ledger"
+	"github.com/lanceflow/lanceflow/internal/job/protocol"
 	"github.com/lanceflow/lanceflow/internal/job/spool"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -78,7 +79,15 @@ func (p *plan) runIndexTask(ctx context.Context, s *shard, attempt kind.Attempt,
 	if !isInside {
 		return fmt.Errorf("the job's folder %s is not in %s", scratch, table.URI())
 	}
-	output, err := table.RunIndexTask(ctx, *s.Index, inputs, scratch+attempt.Name)
+	task := *s.Index
+	task.Progress = func(rows int64, isSample bool) {
+		beat := protocol.Heartbeat{RowsRead: rows, BytesDone: min(rows, s.Rows) * (s.Size / max(s.Rows, 1))}
+		if !isSample {
+			beat.RowsWritten = rows
+		}
+		attempt.Progress(beat)
+	}
+	output, err := table.RunIndexTask(ctx, task, inputs, scratch+attempt.Name)
 	r.Index, r.Report.RowsIn, r.Output = &output, output.Rows, flow.Output{Scratch: map[string]spool.File{}}
 	for key, size := range output.Files {
 		name := strings.TrimPrefix(key, scratch)

@@ -67,6 +67,14 @@ type receipt struct {
 	Index   *lanceio.IndexOutput  `json:"index,omitempty"`
 }
 
+// Summary implements [kind.Receipt]. Progress counts the rows that an index takes in, although the table gets none.
+func (r *receipt) Summary() (attempt string, rowsRead, rowsWritten int64) {
+	if r.Index != nil {
+		return r.Attempt, r.Index.Rows, r.Index.Rows
+	}
+	return r.Receipt.Summary()
+}
+
 func (p *plan) NewShard() kind.Shard     { return &shard{} }
 func (p *plan) NewReceipt() kind.Receipt { return &receipt{} }
 func (s *shard) Units() []kind.Unit      { return []kind.Unit{s} }

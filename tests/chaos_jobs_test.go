@@ -23,10 +23,18 @@ const (
 	fileRows = 10
 )
 
-// chaosJob is a pipeline whose every stage commits to out.lance.
+// chaosJobs have every kind of stage between them.
+var chaosJobs = []struct {
+	name    string
+	prepare func(*chaos) chaosJob
+}{{"backfill", backfillJob}, {"changes", changesJob}, {"upkeep", upkeepJob}, {"export", exportJob}}
+
+// chaosJob is a pipeline whose every stage commits once, to out.lance or to the set of files in export.
 type chaosJob struct {
-	stages        []string
-	versionBefore int
+	stages []string
+	// versions are those that the stages make.
+	versions        []uint64
+	versionsRemoved int
 	// shardOf returns the shard in which a stage shows the probe a row. It is nil if hashes decide that.
 	shardOf func(stage, id int) int
 	// verify runs once out.lance has been downloaded, and gets its rows.
@@ -49,12 +57,13 @@ func chaosProbe(stage int) string {
 func backfillJob(c *chaos) chaosJob {
 	// Halved fragments need assembling, and the largest jobs run in child workflows.
 	files, shardRows := 4+c.rng.IntN(5), []int{fileRows, 5 << c.rng.IntN(2)}
-	if c.seed%20 == 0 {
+	if c.round%50 == 49 {
 		files, shardRows[1] = 101, 5
 	}
 	c.writeParquet("in", files, fileRows)
 	c.upload(c.store, "in")
 	return chaosJob{
+		versions: []uint64{1, 2},
 		stages: []string{
 			fmt.Sprintf(`name: ingest, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s], write: {uri: "%[1]s/out.lance"}`, c.root, chaosProbe(0)),
 			fmt.Sprintf(`name: enrich, read: {uri: "%[1]s/out.lance", columns: [id], target_shard_rows: %[3]d}, steps: [%[2]s, {rename: {doubled: shifted}}],
@@ -81,7 +90,7 @@ func changesJob(c *chaos) chaosJob {
 	// The merge updates the last rows, and adds more. A column of its own makes its commit another kind of transaction.
 	firstMerged, end, merged := synced-15, synced+15, []string{"doubled", "shifted"}[c.rng.IntN(2)]
 	sync := fmt.Sprintf(`name: sync, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s],
-      write: {uri: "%[1]s/out.lance", mode: sync, params: {enable_stable_row_ids: %[3]t}}`, c.root, chaosProbe(0), c.seed%2 == 0)
+      write: {uri: "%[1]s/out.lance", mode: sync, params: {enable_stable_row_ids: %[3]t}}`, c.root, chaosProbe(0), c.round%2 == 0)
 
 	// Of the files that the table has taken in, the first stays, the second changes and the third goes.
 	c.writeParquet("in", 1, fileRows)
@@ -101,7 +110,7 @@ func changesJob(c *chaos) chaosJob {
 
 	fragmentOf := map[int]int{} // by its place in the version that the delete reads
 	return chaosJob{
-		versionBefore: 1,
+		versions: []uint64{2, 3, 4},
 		stages: []string{
 			sync,
 			fmt.Sprintf(`name: merge, read: {uri: "%[1]s/edits", target_shard_bytes: 1}, steps: [%[2]s, {with_columns: ["doubled AS %[3]s"]}],
@@ -170,12 +179,12 @@ func upkeepJob(c *chaos) chaosJob {
 		}
 		batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Join(lines, ",")+"]"))
 		require.NoError(t, err)
-		db.Do(t, op, uri, []arrow.RecordBatch{batch}, map[string]any{"stable_row_ids": c.seed%2 == 0})
+		db.Do(t, op, uri, []arrow.RecordBatch{batch}, map[string]any{"stable_row_ids": c.round%2 == 0})
 	}
 	c.upload(c.store, "out.lance")
 	c.remove("out.lance")
 	return chaosJob{
-		versionBefore: total / fileRows,
+		versions: []uint64{5, 6, 7},
 		stages: []string{
 			fmt.Sprintf(`name: refresh, read: {uri: "%[1]s/out.lance", target_shard_rows: 10},
       steps: [{map: {transform: probe, inputs: [id], outputs: [{name: doubled, type: int64}], batch_size: 4, params: {delay: 0.02}}}],
@@ -191,6 +200,54 @@ func upkeepJob(c *chaos) chaosJob {
 			near, err := db.Read("search", uri, map[string]any{"name": "v", "vector": []float32{17.2, 0}, "limit": 3, "where": "doubled > 33"})
 			require.NoError(t, err)
 			require.Equal(t, []string{"17", "18", "19"}, column(t, near, "id"))
+		},
+	}
+}
+
+// exportJob appends to a table, replaces a set of files with its rows, and then compacts it and removes its old versions.
+func exportJob(c *chaos) chaosJob {
+	t, files, format := c.t, 3+c.rng.IntN(3), []string{"parquet", "lance_files"}[c.round%2]
+	params := map[string]string{"lance_files": `, params: {data_storage_version: "2.1"}`}[format] // which pylance reads
+	stages := []string{
+		fmt.Sprintf(`name: append, read: {uri: "%[1]s/in", target_shard_bytes: 1}, steps: [%[2]s], write: {uri: "%[1]s/out.lance", mode: append}`, c.root, chaosProbe(0)),
+		fmt.Sprintf(`name: export, read: {uri: "%[1]s/out.lance", columns: [id]}, steps: [%[2]s], write: {uri: "%[1]s/export", format: %[3]s, mode: overwrite%[4]s}`,
+			c.root, chaosProbe(1), format, params),
+		fmt.Sprintf(`name: tidy, maintain: {uri: "%s/out.lance", compact: {target_rows: 21}, cleanup: {older_than: 0s}}`, c.root),
+	}
+	c.writeParquet("in", 1, fileRows)
+	c.upload(c.store, "in")
+	c.runCalmly(strings.Replace(stages[0], "mode: append", "mode: create", 1), stages[1])
+	c.writeParquet("in", files, fileRows)
+	c.remove("in/part-0000.parquet")
+	require.NoError(t, c.store.Delete(t.Context(), "in/part-0000.parquet"))
+	c.upload(c.store, "in")
+	return chaosJob{
+		stages: stages, versions: []uint64{2, 2, 3}, versionsRemoved: 2,
+		shardOf: func(stage, id int) int { return id/fileRows - 1 + stage },
+		verify: func(_ []pipeline.StageResult, table arrow.Table) {
+			ids := column(t, rowsTable(0, files*fileRows), "id")
+			require.ElementsMatch(t, ids, column(t, table, "id"))
+			requireColumn(t, table, "doubled", doubled)
+
+			c.lanceflow("gc", c.root+"/export", "--older-than", "0s")
+			c.download(c.store, "export")
+			require.Len(t, c.glob("export/[^_]*"), files)
+			require.Empty(t, c.glob("export/_jobs/*/stages/*/work"))
+			want := ""
+			for id := range files * fileRows {
+				want += fmt.Sprintln(id, doubled(id+stageIDs))
+			}
+			require.Equal(t, want, oracle.Python(t, `
+import json, sys
+folder, format = sys.argv[1:]
+if format == "parquet":
+    from pyarrow.parquet import read_table
+else:
+    from lance.file import LanceFileReader
+    read_table = lambda path: LanceFileReader(path).read_all().to_table()
+for file in json.load(open(folder + "/_manifest.json"))["files"]:
+    for row in read_table(folder + "/" + file["name"]).to_pylist():
+        print(row["id"], row["doubled"])`, c.path("export"), format))
 		},
 	}
 }

@@ -20,25 +20,25 @@ import (
 )
 
 var (
-	chaosRuns = flag.Int("chaos-runs", 2, "the number of runs of each job of TestChaos")
+	chaosRuns = flag.Int("chaos-runs", 8, "the number of seeds that TestChaos runs")
 	chaosSeed = flag.Uint64("chaos-seed", 1, "the seed of TestChaos's first run")
 )
 
 // TestChaos runs a job on three workers, a server and S3. Each run kills workers and the server,
 // freezes a worker until it has been replaced, and drops the reply to every commit.
-// The seed decides the job's shape, and at which storage request each of these happens.
+// The seed decides the job and its shape, and at which storage request each of these happens.
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	s3 := s3test.Start(t)
 	bucket := s3.Bucket(t)
-	for name, prepare := range map[string]func(*chaos) chaosJob{"backfill": backfillJob, "changes": changesJob, "upkeep": upkeepJob} {
-		for seed := *chaosSeed; seed < *chaosSeed+uint64(*chaosRuns); seed++ {
-			t.Run(fmt.Sprint(name, "-", seed), func(t *testing.T) {
-				t.Parallel()
-				c := newChaos(t, s3, fmt.Sprintf("%s/%s-%d", bucket, name, seed), seed, prepare)
-				c.verify(c.survive())
-			})
-		}
+	for seed := *chaosSeed; seed < *chaosSeed+uint64(*chaosRuns); seed++ {
+		job := chaosJobs[seed%uint64(len(chaosJobs))]
+		name := fmt.Sprint(job.name, "-", seed)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newChaos(t, s3, bucket+"/"+name, seed, job.prepare)
+			c.verify(c.survive())
+		})
 	}
 }
 
@@ -77,7 +77,8 @@ type chaos struct {
 	s3    *s3test.Server
 	root  string
 	store storage.Store
-	seed  uint64
+	// round counts the smaller seeds that have the same job.
+	round uint64
 	rng   *rand.Rand
 	calls chan call
 	job   chaosJob
@@ -92,7 +93,7 @@ type chaos struct {
 }
 
 func newChaos(t *testing.T, s3 *s3test.Server, root string, seed uint64, prepare func(*chaos) chaosJob) *chaos {
-	c := &chaos{cluster: newCluster(newWorkspace(t)), s3: s3, root: root, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), calls: make(chan call), commits: map[string]bool{}}
+	c := &chaos{cluster: newCluster(newWorkspace(t)), s3: s3, root: root, round: seed / uint64(len(chaosJobs)), rng: rand.New(rand.NewPCG(seed, 0)), calls: make(chan call), commits: map[string]bool{}}
 	var err error
 	c.store, err = storage.OpenWith(t.Context(), root, s3.Options())
 	require.NoError(t, err)
@@ -175,10 +176,11 @@ func (c *chaos) decide(r call) s3test.Fault {
 	if !r.worker.running() || r.worker == c.frozen {
 		return s3test.None
 	}
-	if r.IsCommit() && c.frozen != nil && c.wakeAt < 2 {
+	isCommit := r.IsCommit() || r.Conditional && strings.HasPrefix(key, "export/_changes/")
+	if isCommit && c.frozen != nil && c.wakeAt < 2 {
 		c.wake()
 	}
-	if r.IsCommit() && !c.commits[key] {
+	if isCommit && !c.commits[key] {
 		c.t.Logf("drop the reply to worker %d's commit", r.worker.number)
 		c.commits[key], r.worker.doomed = true, c.rng.IntN(2) == 0
 		return s3test.DropReply
@@ -227,20 +229,27 @@ func (c *chaos) wake() {
 func (c *chaos) verify(results []pipeline.StageResult) {
 	t := c.t
 	require.Len(t, c.commits, len(c.job.stages))
-	for position, result := range results {
-		require.Equal(t, []any{true, uint64(c.job.versionBefore + position + 1)}, []any{result.Committed, result.Version})
+	var versions []uint64
+	for _, result := range results {
+		require.True(t, result.Committed, result.Name)
+		versions = append(versions, result.Version)
 	}
+	require.Equal(t, c.job.versions, versions)
 
-	c.env = append(c.env, c.s3.Env()...)
+	// The workers are gone, so commands run on their own from here on.
+	c.env = c.s3.Env()
+	if strings.Contains(fmt.Sprint(results[len(results)-1].Warnings), "the next run sees to old versions") && c.job.versionsRemoved > 0 {
+		t.Log(c.lanceflow("optimize", c.root+"/out.lance", "--no-compact", "--older-than", "0s"))
+	}
 	t.Log(c.lanceflow("gc", c.root+"/out.lance", "--older-than", "0s"))
 	c.download(c.store, "out.lance")
-	uri, versions := c.path("out.lance"), c.job.versionBefore+len(results)
+	uri, kept := c.path("out.lance"), int(slices.Max(versions))-c.job.versionsRemoved
 	for _, path := range filesBelow(t, uri) {
 		require.NotContains(t, path, "/.tmp-")
 	}
 	requireNoStrays(t, uri)
-	require.Len(t, c.glob("out.lance/_versions/*.manifest"), versions)
-	require.LessOrEqual(t, len(c.glob("out.lance/_transactions/*")), versions)
+	require.Len(t, c.glob("out.lance/_versions/*.manifest"), kept)
+	require.LessOrEqual(t, len(c.glob("out.lance/_transactions/*")), kept)
 	c.job.verify(results, official(t, uri))
 
 	attempts := c.tracker.attempts()

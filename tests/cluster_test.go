@@ -106,18 +106,25 @@ func (c *cluster) pendingActivities(id string) []*workflow.PendingActivityInfo {
 }
 
 // histories returns the history of a workflow's latest run, followed by those of all its descendants.
-func (c *cluster) histories(id string) []*history.History {
+func (c *cluster) histories(id string) (all []*history.History) {
+	c.eachHistory(id, func(h *history.History) { all = append(all, h) })
+	return all
+}
+
+// eachHistory visits them in that order, without keeping them.
+func (c *cluster) eachHistory(id string, visit func(*history.History)) {
 	own := &history.History{}
-	all := []*history.History{own}
 	for events := c.client.GetWorkflowHistory(c.t.Context(), id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		require.NoError(c.t, err)
 		own.Events = append(own.Events, event)
+	}
+	visit(own)
+	for _, event := range own.Events {
 		if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child != nil {
-			all = append(all, c.histories(child.GetWorkflowExecution().GetWorkflowId())...)
+			c.eachHistory(child.GetWorkflowExecution().GetWorkflowId(), visit)
 		}
 	}
-	return all
 }
 
 // servedIngest takes five files of ten rows through a worker's probe, a shard at a time.

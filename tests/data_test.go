@@ -99,8 +99,12 @@ func latestVersion(t *testing.T, uri string) uint64 {
 func requireNoStrays(t *testing.T, uri string) {
 	t.Helper()
 	named := map[string]bool{}
-	for version := range latestVersion(t, uri) {
-		ds, err := lanceio.Open(t.Context(), uri, lanceio.AtVersion(version+1))
+	latest, err := lanceio.Open(t.Context(), uri)
+	require.NoError(t, err)
+	versions, err := latest.Versions(t.Context())
+	require.NoError(t, err)
+	for _, version := range versions {
+		ds, err := lanceio.Open(t.Context(), uri, lanceio.AtVersion(version.Version))
 		require.NoError(t, err)
 		for _, fragment := range ds.Fragments() {
 			for _, file := range fragment.Files {

@@ -4,16 +4,20 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/dustin/go-humanize"
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/proxy"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
 
@@ -38,10 +42,14 @@ func TestScale(t *testing.T) {
 	elapsed := time.Since(start)
 	require.Equal(t, []any{shards, int64(shards * rowsPerShard), uint64(1)}, []any{result.Shards, result.RowsWritten, result.Version})
 
-	var events, historyBytes, payloadBytes, allEvents int
-	histories := c.histories("job")
-	for _, history := range histories {
-		allEvents += len(history.Events)
+	t.Logf("%d shards in %s, %.1f ms each", shards, elapsed.Round(100*time.Millisecond), elapsed.Seconds()*1000/float64(shards))
+	t.Logf("worker: %s", cost(worker, shards))
+
+	var workflows, events, historyBytes, payloadBytes, allEvents int
+	c.eachHistory("job", func(history *history.History) {
+		if workflows, allEvents = workflows+1, allEvents+len(history.Events); workflows == 1 {
+			logActivities(t, history)
+		}
 		events, historyBytes = max(events, len(history.Events)), max(historyBytes, proto.Size(history))
 		require.NoError(t, proxy.VisitPayloads(t.Context(), history, proxy.VisitPayloadsOptions{
 			Visitor: func(_ *proxy.VisitPayloadsContext, payloads []*common.Payload) ([]*common.Payload, error) {
@@ -51,28 +59,39 @@ func TestScale(t *testing.T) {
 				return payloads, nil
 			},
 		}))
-	}
+	})
 	require.Less(t, events, 10_000)
 	require.Less(t, payloadBytes, 256<<10)
 
-	t.Logf("%d shards in %s, %.1f ms each", shards, elapsed.Round(100*time.Millisecond), elapsed.Seconds()*1000/float64(shards))
-	t.Logf("worker: %s", cost(worker, shards))
 	t.Logf("server: %s", cost(c.server, shards))
 	t.Logf("%d workflows, %d events; largest history: %d events, %s; largest payload: %s",
-		len(histories), allEvents, events, humanize.IBytes(uint64(historyBytes)), humanize.IBytes(uint64(payloadBytes)))
+		workflows, allEvents, events, humanize.IBytes(uint64(historyBytes)), humanize.IBytes(uint64(payloadBytes)))
 
-	table := official(t, c.path("out.lance"))
-	require.Equal(t, shards*rowsPerShard, len(distinct(column(t, table, "id"))))
-	require.EqualValues(t, shards*rowsPerShard, table.NumRows())
+	// A million fragments are too many for one call to the oracle.
+	const rowsPerCall = 500_000
+	var ids []int64
+	for offset := 0; offset <= shards*rowsPerShard; offset += rowsPerCall {
+		table, err := oracle.LanceDB(t).Read("dump", c.path("out.lance"), map[string]any{"offset": offset, "limit": rowsPerCall})
+		require.NoError(t, err)
+		for _, chunk := range table.Column(0).Data().Chunks() {
+			ids = append(ids, chunk.(*array.Int64).Int64Values()...)
+		}
+	}
+	require.Equal(t, shards*rowsPerShard, len(ids))
+	slices.Sort(ids)
+	require.Equal(t, shards*rowsPerShard, len(slices.Compact(ids)), "distinct ids")
 	requireNoStrays(t, c.path("out.lance"))
 }
 
-func distinct(values []string) map[string]bool {
-	set := map[string]bool{}
-	for _, value := range values {
-		set[value] = true
+// logActivities says how long those of the job's own workflow took: planning, committing and cleaning up.
+func logActivities(t *testing.T, root *history.History) {
+	for _, event := range root.Events {
+		if completed := event.GetActivityTaskCompletedEventAttributes(); completed != nil {
+			scheduled := root.Events[completed.GetScheduledEventId()-1]
+			took := event.GetEventTime().AsTime().Sub(scheduled.GetEventTime().AsTime())
+			t.Logf("%s: %s", scheduled.GetActivityTaskScheduledEventAttributes().GetActivityType().GetName(), took.Round(100*time.Millisecond))
+		}
 	}
-	return set
 }
 
 // cost stops a process and describes what it has used.

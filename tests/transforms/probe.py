@@ -14,6 +14,7 @@ import sys
 import time
 from pathlib import Path
 
+sys.modules["numpy"] = None  # pyarrow does without, and then starts in half the time
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "python"))
 
 from lanceflow_transform import PARAMS, ROW_ID, serve  # noqa: E402

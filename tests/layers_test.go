@@ -38,6 +38,7 @@ var unlinked = map[string]string{
 	`lanceio|dataset|expr`:        `go\.temporal`,
 	`internal/job/engine`:         `go\.temporal|^(lanceio|dataset)$|^internal/job/kind/`,
 	`cmd|worker|starter|examples`: `^internal/testkit`,
+	`internal/commands/ballast`:   `.`,
 }
 
 func within(pattern, name string) bool {

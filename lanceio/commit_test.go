@@ -11,12 +11,15 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lanceflow/lanceflow/internal/foundation/failure"
+	"github.com/lanceflow/lanceflow/internal/foundation/storage"
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/lanceio"
 	"github.com/lanceflow/lanceflow/lanceio/internal/manifest"
@@ -327,6 +330,52 @@ func TestAStalledCommitDoesNotHideBelowTheLatest(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 4, d.Version())
 	requireRows(t, uri, people(0, 4))
+}
+
+// stallingStore calls stall after each listing, and before each write that is no commit.
+type stallingStore struct {
+	storage.Store
+	stall func()
+}
+
+func (s stallingStore) List(ctx context.Context, dir string) ([]storage.Info, error) {
+	defer s.stall()
+	return s.Store.List(ctx, dir)
+}
+
+func (s stallingStore) Create(ctx context.Context, key string, options storage.WriteOptions) (storage.Writer, error) {
+	s.stall()
+	return s.Store.Create(ctx, key, options)
+}
+
+func TestALongStallBringsNoRemovedVersionBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for at := 1; ; at++ {
+			uri := newURI(t)
+			write(t, uri, lanceio.Create, params{}, people(0, 1))
+			calls, creates := 0, 0
+			stall := func() {
+				if calls++; calls == at && creates == 0 {
+					write(t, uri, lanceio.Append, params{}, people(1, 2))
+					write(t, uri, lanceio.Append, params{}, people(2, 3))
+					time.Sleep(time.Minute)
+					_, err := lanceio.Cleanup(t.Context(), uri, lanceio.CleanupParams{})
+					require.NoError(t, err)
+				}
+			}
+			count := func(put func() error) error { creates++; return put() }
+			d, err := tryWrite(storage.WithWrapper(t.Context(), func(inner storage.Store) storage.Store {
+				return stallingStore{hookedStore{Store: inner, putIfAbsent: count}, stall}
+			}), uri, lanceio.Append, params{}, people(3, 4))
+			require.NoError(t, err, "a stall at call %d", at)
+			require.Equal(t, 1, creates, "a stall at call %d", at)
+			if d.Version() == 2 { // the commit had no call left to stall at
+				require.Greater(t, at, 4)
+				return
+			}
+			require.EqualValues(t, 4, d.Version())
+		}
+	})
 }
 
 func TestCreatorsWithDifferentNamingSchemes(t *testing.T) {

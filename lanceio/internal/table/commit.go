@@ -21,6 +21,8 @@ const (
 	// maxRounds bounds the races that one commit may lose, and maxFaults the creates that may fail outright.
 	maxRounds = 200
 	maxFaults = 3
+	// listingLife is how long a listing is trusted to show that the next version number has never been taken.
+	listingLife = 5 * time.Second
 )
 
 var validUUID = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_-]{0,127}$`)
@@ -83,7 +85,9 @@ type committer struct {
 	*Table
 	*Commit
 	search search
-	listed *Listing // the last one
+	// listed is the last listing, which was asked for at listedAt.
+	listed   *Listing
+	listedAt time.Time
 	// inDoubt is the version that our last create may have written, until a listing shows who has it.
 	inDoubt       uint64
 	ready         bool
@@ -109,8 +113,18 @@ func (r *committer) run(ctx context.Context) (*manifest.Manifest, error) {
 }
 
 func (r *committer) list(ctx context.Context) (_ *Listing, err error) {
+	r.listedAt = time.Now()
 	r.listed, err = r.List(ctx)
 	return r.listed, err
+}
+
+// isOvertaken lists again after a stall, in which others may have taken the next version and a clean-up freed it.
+func (r *committer) isOvertaken(ctx context.Context, latest *manifest.Manifest) (bool, error) {
+	if time.Since(r.listedAt) < listingLife {
+		return false, nil
+	}
+	l, err := r.list(ctx)
+	return err == nil && l.Latest() != latest.Version, err
 }
 
 // round makes one attempt. It returns neither a manifest nor an error when another is due.
@@ -221,12 +235,18 @@ func (r *committer) attempt(ctx context.Context, latest *manifest.Manifest, nami
 	if err != nil {
 		return nil, err
 	}
+	if overtaken, err := r.isOvertaken(ctx, latest); overtaken || err != nil {
+		return nil, err
+	}
 	// Older official writers that started before us need the file, and cannot use the manifest's copy.
 	if err := storage.Put(ctx, r.Store, r.transactionKey(latest.Version), next.Transaction); err != nil {
 		return nil, err
 	}
 
 	r.inDoubt = next.Version
+	if overtaken, err := r.isOvertaken(ctx, latest); overtaken || err != nil {
+		return nil, err
+	}
 	if err = r.publish(ctx, next.Version, naming.Key(next.Version), data); err == nil {
 		return r.confirm(ctx, next, naming)
 	}

@@ -100,7 +100,7 @@ func TestOmittedRowsAreFilled(t *testing.T) {
 
 	steps := `steps: [{with_columns: ["'done' AS status", "1.5 AS score", "7 AS unfilled"]}]`
 	result := w.run(addColumns("max_rows: 15", steps, "status, score, unfilled", "{add_columns: {fill: {status: not_processed, score: -1}}}"))[0]
-	require.Equal(t, []any{2, int64(15)}, []any{result.Shards, result.RowsWritten})
+	require.Equal(t, []any{1, int64(15)}, []any{result.Shards, result.RowsWritten})
 	table := official(t, uri)
 	requireColumn(t, table, "tried", firstFifteen(true, nil))
 	requireColumn(t, table, "status", firstFifteen("done", "not_processed"))

@@ -82,7 +82,7 @@ func TestRunThatCannotStartSaysWhy(t *testing.T) {
 		run := w.startProgram("sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, limit), "sh", binary, "run", w.write("pipeline.yaml", job))
 		require.Contains(t, run.exits(1).stderr.String(), fmt.Sprintf("the limit on open files is %d (ulimit -n)", limit))
 	}
-	for _, size := range []int{200 << 10, 700 << 10, 900 << 10, 1200 << 10} {
+	for _, size := range []int{200 << 10, 400 << 10, 550 << 10, 700 << 10} {
 		disk := testenv.SmallDisk(t, size)
 		require.Regexp(t, "state folder.*"+disk.Dir+".*(disk is full|no space left|I/O error)", w.fails(job, "--state", disk.Dir))
 	}

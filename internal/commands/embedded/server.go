@@ -187,9 +187,9 @@ func tuning(options Options) dynamicconfig.StaticClient {
 		dynamicconfig.EnableServerVersionCheck.Key(): false,
 		// Without the worker service, history must end a closed workflow's children itself.
 		dynamicconfig.EnableParentClosePolicyWorker.Key(): !options.Disposable,
-		// The defaults suit a cluster, and would delay each step, timer and retry here.
+		// The defaults suit a cluster, and would delay each step here. The timers' time shift must stay at its second:
+		// each wake-up scans the queue's backlog and adds a slice to read, so with less it never catches up once it is behind.
 		dynamicconfig.TransferProcessorMaxPollRPS.Key():         1000,
-		dynamicconfig.TimerProcessorMaxTimeShift.Key():          10 * time.Millisecond,
 		dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
 		dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
 		dynamicconfig.EnableActivityEagerExecution.Key():        true,

@@ -233,6 +233,7 @@ func exportJob(c *chaos) chaosJob {
 			c.download(c.store, "export")
 			require.Len(t, c.glob("export/[^_]*"), files)
 			require.Empty(t, c.glob("export/_jobs/*/stages/*/work"))
+			require.Empty(t, c.glob("export/_changes/.tmp-*"))
 			want := ""
 			for id := range files * fileRows {
 				want += fmt.Sprintln(id, doubled(id+stageIDs))

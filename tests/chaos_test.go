@@ -176,7 +176,7 @@ func (c *chaos) decide(r call) s3test.Fault {
 	if !r.worker.running() || r.worker == c.frozen {
 		return s3test.None
 	}
-	isCommit := r.IsCommit() || r.Conditional && strings.HasPrefix(key, "export/_changes/")
+	isCommit := r.IsCommit() || r.Conditional && !r.IsProbe() && strings.HasPrefix(key, "export/_changes/")
 	if isCommit && c.frozen != nil && c.wakeAt < 2 {
 		c.wake()
 	}

@@ -233,7 +233,7 @@ func exportJob(c *chaos) chaosJob {
 			c.download(c.store, "export")
 			require.Len(t, c.glob("export/[^_]*"), files)
 			require.Empty(t, c.glob("export/_jobs/*/stages/*/work"))
-			require.Empty(t, c.glob("export/_changes/.tmp-*"))
+			requireNoTemporaries(t, c.path("export"))
 			want := ""
 			for id := range files * fileRows {
 				want += fmt.Sprintln(id, doubled(id+stageIDs))

@@ -244,9 +244,7 @@ func (c *chaos) verify(results []pipeline.StageResult) {
 	t.Log(c.lanceflow("gc", c.root+"/out.lance", "--older-than", "0s"))
 	c.download(c.store, "out.lance")
 	uri, kept := c.path("out.lance"), int(slices.Max(versions))-c.job.versionsRemoved
-	for _, path := range filesBelow(t, uri) {
-		require.NotContains(t, path, "/.tmp-")
-	}
+	requireNoTemporaries(t, uri)
 	requireNoStrays(t, uri)
 	require.Len(t, c.glob("out.lance/_versions/*.manifest"), kept)
 	require.LessOrEqual(t, len(c.glob("out.lance/_transactions/*")), kept)

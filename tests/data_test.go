@@ -118,6 +118,14 @@ func requireNoStrays(t *testing.T, uri string) {
 	}
 }
 
+// requireNoTemporaries requires that no unfinished write is left below a folder.
+func requireNoTemporaries(t *testing.T, dir string) {
+	t.Helper()
+	for _, path := range filesBelow(t, dir) {
+		require.NotContains(t, path, "/.tmp-")
+	}
+}
+
 func filesBelow(t *testing.T, dir string) (paths []string) {
 	t.Helper()
 	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {

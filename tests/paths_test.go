@@ -48,8 +48,6 @@ func TestContinuedRunRemovesWhatTheKilledOneHalfWrote(t *testing.T) {
 	}
 	w.release()
 	w.run(job)
-	for _, path := range filesBelow(t, w.path("out.lance")) {
-		require.NotContains(t, path, "/.tmp-")
-	}
+	requireNoTemporaries(t, w.path("out.lance"))
 	require.Contains(t, w.lanceflow("gc", "out.lance", "--older-than", "1d"), "removed 0 files")
 }

@@ -1,6 +1,8 @@
 package tests
 
 import (
+	"database/sql"
+	"errors"
 	"flag"
 	"fmt"
 	"runtime"
@@ -16,6 +18,7 @@ import (
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/proxy"
 	"google.golang.org/protobuf/proto"
+	_ "modernc.org/sqlite"
 
 	"github.com/lanceflow/lanceflow/internal/testkit/oracle"
 	"github.com/lanceflow/lanceflow/pipeline"
@@ -34,10 +37,7 @@ func TestScale(t *testing.T) {
 
 	start := time.Now()
 	run := c.startRun(oneStage("read: {uri: in, target_shard_bytes: 1}, write: {uri: out.lance}"))
-	select {
-	case <-run.ended:
-	case <-time.After(time.Duration(shards) * 100 * time.Millisecond):
-	}
+	timerDelay := longestTimerDelay(t, c.path("server/server-v1.db"), run.ended, time.Duration(shards)*100*time.Millisecond)
 	result := decode[pipeline.Result](run).Stages[0]
 	elapsed := time.Since(start)
 	require.Equal(t, []any{shards, int64(shards * rowsPerShard), uint64(1)}, []any{result.Shards, result.RowsWritten, result.Version})
@@ -63,7 +63,7 @@ func TestScale(t *testing.T) {
 	require.Less(t, events, 10_000)
 	require.Less(t, payloadBytes, 256<<10)
 
-	t.Logf("server: %s", cost(c.server, shards))
+	t.Logf("server: %s, timers up to %s late", cost(c.server, shards), timerDelay.Round(time.Second))
 	t.Logf("%d workflows, %d events; largest history: %d events, %s; largest payload: %s",
 		workflows, allEvents, events, humanize.IBytes(uint64(historyBytes)), humanize.IBytes(uint64(payloadBytes)))
 
@@ -81,6 +81,28 @@ func TestScale(t *testing.T) {
 	slices.Sort(ids)
 	require.Equal(t, shards*rowsPerShard, len(slices.Compact(ids)), "distinct ids")
 	requireNoStrays(t, c.path("out.lance"))
+}
+
+// longestTimerDelay waits for a run, and returns how far the server fell behind with its timers, which delays timeouts as much.
+func longestTimerDelay(t *testing.T, database string, ended <-chan struct{}, patience time.Duration) (longest time.Duration) {
+	db, err := sql.Open("sqlite", "file:"+database+"?mode=ro&_pragma=busy_timeout(10000)")
+	require.NoError(t, err)
+	defer db.Close()
+	for timeout := time.After(patience); ; {
+		select {
+		case <-ended:
+			return longest
+		case <-timeout:
+			return longest
+		case <-time.After(time.Second):
+		}
+		var oldest time.Time
+		err := db.QueryRowContext(t.Context(), "SELECT visibility_timestamp FROM timer_tasks WHERE shard_id = 1 ORDER BY 1 LIMIT 1").Scan(&oldest)
+		if !errors.Is(err, sql.ErrNoRows) {
+			require.NoError(t, err)
+			longest = max(longest, time.Since(oldest))
+		}
+	}
 }
 
 // logActivities says how long those of the job's own workflow took: planning, committing and cleaning up.

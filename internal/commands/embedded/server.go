@@ -199,6 +199,11 @@ func tuning(options Options) dynamicconfig.StaticClient {
 		dynamicconfig.VisibilityProcessorUpdateAckInterval.Key(): time.Second,
 		// Every shard leaves timers. In batches of 100 the queue falls behind them, and each of its reads scans the backlog.
 		dynamicconfig.TimerTaskBatchSize.Key(): 2000,
+		// A second reader would shield other namespaces from a busy one. Here it takes whatever second of timers was read
+		// three times, gets what the first leaves of their rate, and falls minutes behind: timeouts come late, and every
+		// read scans the rows that it keeps from being deleted.
+		dynamicconfig.TimerQueueMaxReaderCount.Key():         1,
+		dynamicconfig.QueueReaderStuckCriticalAttempts.Key(): 0,
 		// A cluster's thousands of idle goroutines and its health windows would cost memory, and time in every collection.
 		dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():                  16,
 		dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():               32,

@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/lanceflow/lanceflow/internal/job/host"
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
 	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 	"github.com/lanceflow/lanceflow/pipeline"
 )
@@ -149,9 +150,5 @@ func finishedShards(worker *process) int {
 	return strings.Count(worker.stderr.String(), "Shard finished")
 }
 
-func freeAddress(w *workspace) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(w.t, err)
-	defer listener.Close()
-	return fmt.Sprint(listener.Addr())
-}
+// freeAddress has a port that the kernel will not give to another test meanwhile.
+func freeAddress() string { return fmt.Sprint("127.0.0.1:", s3test.FreePorts(1)[0]) }

@@ -66,7 +66,7 @@ func TestProfileWithTLSAndAPIKey(t *testing.T) {
 	require.NotContains(t, stderr, "wrong-key")
 	require.Contains(t, c.startRun(job, "--profile", "typo").exits(2).stderr.String(), "typo")
 	require.Contains(t, c.fails(job, "--profile", "prod", "--namespace", "absent"), "absent")
-	require.Contains(t, c.fails(job, "--address", freeAddress(c.workspace)), "cannot reach Temporal")
+	require.Contains(t, c.fails(job, "--address", freeAddress()), "cannot reach Temporal")
 
 	worker := c.worker("--profile", "prod")
 	c.env = []string{"TEMPORAL_PROFILE=prod"}

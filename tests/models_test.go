@@ -25,7 +25,7 @@ const llamaKey = "dummy-key-of-the-test"
 func (w *workspace) startLlama(args ...string) (string, *process) {
 	w.t.Helper()
 	w.startProgram(testenv.LlamaTool(w.t, "python"), filepath.Join(testenv.Root(), "examples/docs/tiny_model.py"), "tiny.gguf").exits(0)
-	address := freeAddress(w)
+	address := freeAddress()
 	host, port, _ := strings.Cut(address, ":")
 	server := w.startProgram(testenv.LlamaTool(w.t, "llama-server"),
 		append([]string{"-m", "tiny.gguf", "--host", host, "--port", port, "-t", "1", "--offline", "--api-key", llamaKey}, args...)...)

@@ -2,17 +2,18 @@ package tests
 
 import (
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lanceflow/lanceflow/internal/testkit/s3test"
 	"github.com/lanceflow/lanceflow/internal/testkit/testenv"
 )
 
@@ -60,13 +61,10 @@ func newReader(t *testing.T, tools ...string) *workspace {
 // The page's ports give way to free ones, and each text in changes to the one after it.
 func (w *workspace) follow(page string, changes ...string) {
 	w.t.Helper()
-	freePort := func() string {
-		_, port, _ := net.SplitHostPort(freeAddress(w))
-		return port
-	}
-	temporal, ui := freePort(), freePort()
+	ports := s3test.FreePorts(3)
+	temporal, ui, model := strconv.Itoa(ports[0]), strconv.Itoa(ports[1]), strconv.Itoa(ports[2])
 	text := strings.NewReplacer(slices.Concat(changes, []string{
-		"lanceflow server &", "lanceflow server --port " + temporal + " --ui-port " + ui + " &", "7233", temporal, "8233", ui, "8081", freePort(),
+		"lanceflow server &", "lanceflow server --port " + temporal + " --ui-port " + ui + " &", "7233", temporal, "8233", ui, "8081", model,
 	})...).Replace(readPage(w.t, page))
 
 	typed := 0
